@@ -1,0 +1,3 @@
+//! Benchmarks of Pods beside its peers.
+
+fn main() {}

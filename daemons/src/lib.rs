@@ -1,0 +1,1 @@
+//! The pods command line and the podsd daemon.

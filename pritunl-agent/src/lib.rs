@@ -1,0 +1,1 @@
+//! The phase engine, guest init and host-guest protocol of Pods.

@@ -1,0 +1,1 @@
+//! The HTTP API of Pods: wire types, client and server.

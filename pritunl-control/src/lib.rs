@@ -1,0 +1,1 @@
+//! The wanted state of Pods: units, commits, deployments and the planner.

@@ -1,0 +1,1 @@
+//! Makes the Linux kernel match a wanted guest network.

@@ -1,0 +1,1 @@
+//! Makes one host run the deployments assigned to it.

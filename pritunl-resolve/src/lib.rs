@@ -1,0 +1,1 @@
+//! Resolves references and builds the view that one deployment may read.

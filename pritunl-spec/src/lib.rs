@@ -1,0 +1,1 @@
+//! Markdown service descriptions as typed specs and diagnostics.
