@@ -1,0 +1,61 @@
+use std::os::fd::OwnedFd;
+
+use async_trait::async_trait;
+use ipnet::Ipv4Net;
+
+use crate::{NetError, Topology, Transport};
+
+/// The guest network of one host.
+#[async_trait]
+pub trait Network: Send + Sync {
+    /// Makes the kernel match `wanted`.
+    ///
+    /// Kernel work is proportional to what differs from the last call, and rules change in one
+    /// transaction per namespace. An invalid topology or a taken port changes nothing; after any
+    /// other failure, call again. An endpoint that is removed or moved to another VPC loses its link.
+    async fn apply(&self, wanted: &Topology) -> Result<(), NetError>;
+
+    /// Gives an applied endpoint its link, so rules precede its first packet.
+    ///
+    /// Replaces a link left by an earlier boot.
+    async fn connect(&self, endpoint: &str, plug: Plug) -> Result<(), NetError>;
+
+    /// Checks that a node port is free on this host or already ours. Changes nothing.
+    async fn check_port(&self, transport: Transport, port: u16) -> Result<(), NetError>;
+
+    /// Removes everything, finishing the job before it reports failures.
+    async fn teardown(&self) -> Result<(), NetError>;
+
+    /// What this backend offers on this host.
+    fn facts(&self) -> Facts;
+}
+
+/// What a [`Network`] offers on this host.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Facts {
+    /// Where host addresses come from; `None` without privilege.
+    pub host_network: Option<Ipv4Net>,
+    /// The offset in `host_network` of the first address that endpoints may use. They may use all
+    /// from there up to, but not including, the broadcast address.
+    pub first_host_address: u32,
+    /// Plain sentences: what cannot be provided here, and the cure.
+    pub limitations: Vec<String>,
+}
+
+impl Facts {
+    /// Facts with no limitations.
+    pub fn new(host_network: Option<Ipv4Net>, first_host_address: u32) -> Self {
+        Self { host_network, first_host_address, limitations: Vec::new() }
+    }
+}
+
+/// Where an endpoint's link ends.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Plug {
+    /// A network namespace, which gets an `eth0` with the endpoint's MAC and the VPC's MTU.
+    ///
+    /// The guest sets its own addresses and routes, and brings `eth0` up.
+    Namespace(OwnedFd),
+}
