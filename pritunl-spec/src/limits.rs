@@ -1,0 +1,10 @@
+//! Sizes past which input is refused.
+
+/// The largest unit file, in bytes.
+pub const MAX_UNIT_BYTES: usize = 256 * 1024;
+
+/// The largest secret or certificate, in bytes.
+pub const MAX_SECRET_BYTES: usize = 1024 * 1024;
+
+/// The largest `resources.yaml`, in bytes.
+pub const MAX_RESOURCES_BYTES: usize = 4 * 1024 * 1024;

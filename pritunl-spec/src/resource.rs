@@ -1,0 +1,160 @@
+//! What `resources.yaml` declares.
+
+use std::fmt;
+
+use ipnet::{Ipv4Net, Ipv6Net};
+use serde::{Deserialize, Serialize};
+
+use crate::keyword::keywords;
+use crate::{Kind, Reference, Rule};
+
+/// A named resource that units can refer to.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Declaration {
+    /// The name used in references.
+    pub name: String,
+    /// Its kind and settings.
+    pub resource: Resource,
+}
+
+impl Declaration {
+    /// Declares `resource` under `name`.
+    pub fn new(name: impl Into<String>, resource: Resource) -> Self {
+        Self { name: name.into(), resource }
+    }
+
+    /// The kind used in references.
+    pub fn kind(&self) -> Kind {
+        match self.resource {
+            Resource::Organization => Kind::Organization,
+            Resource::Datacenter => Kind::Datacenter,
+            Resource::Zone { .. } => Kind::Zone,
+            Resource::Shape { .. } => Kind::Shape,
+            Resource::Vpc { .. } => Kind::Vpc,
+            Resource::Subnet { .. } => Kind::Subnet,
+            Resource::Firewall { .. } => Kind::Firewall,
+            Resource::Secret { .. } => Kind::Secret,
+            Resource::Certificate { .. } => Kind::Certificate,
+            Resource::Disk { .. } => Kind::Disk,
+            Resource::Other(kind) => kind,
+        }
+    }
+}
+
+/// The kind and settings of a declared resource.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Resource {
+    /// A tenant.
+    Organization,
+    /// A group of zones.
+    Datacenter,
+    /// A group of nodes.
+    Zone {
+        /// The datacenter it is in.
+        #[serde(default)]
+        datacenter: Option<Reference>,
+    },
+    /// A machine size.
+    Shape {
+        /// Processors.
+        processors: u32,
+        /// Memory in MiB.
+        memory: u32,
+        /// Whether a unit may choose other values.
+        #[serde(default)]
+        flexible: bool,
+    },
+    /// A private network.
+    Vpc {
+        /// Its IPv4 range.
+        network: Ipv4Net,
+        /// Its IPv6 range, a /64.
+        #[serde(default)]
+        network6: Option<Ipv6Net>,
+        /// The datacenter it is in.
+        #[serde(default)]
+        datacenter: Option<Reference>,
+    },
+    /// A part of a VPC.
+    Subnet {
+        /// The VPC.
+        vpc: Reference,
+        /// Its IPv4 range.
+        network: Ipv4Net,
+    },
+    /// Rules for every unit that has one of some roles.
+    Firewall {
+        /// The roles.
+        #[serde(default)]
+        roles: Vec<String>,
+        /// The rules.
+        #[serde(default)]
+        ingress: Vec<Rule>,
+    },
+    /// A secret.
+    Secret {
+        /// A JSON object, as compact text; `None` when the value is set some other way.
+        #[serde(default)]
+        data: Option<Sensitive>,
+    },
+    /// A certificate with its private key.
+    Certificate {
+        /// The chain, in PEM.
+        #[serde(default)]
+        certificate: Option<String>,
+        /// The private key, in PEM.
+        #[serde(default)]
+        key: Option<Sensitive>,
+    },
+    /// Persistent disks that share a name.
+    Disk {
+        /// How many.
+        count: u32,
+        /// The size of each, in GiB.
+        size: u32,
+        /// What they are formatted with.
+        #[serde(default)]
+        filesystem: Option<Filesystem>,
+        /// Whether other pods may mount them.
+        #[serde(default)]
+        shared: bool,
+    },
+    /// A kind of which only the name is read.
+    Other(Kind),
+}
+
+keywords! {
+    /// What a disk is formatted with.
+    Filesystem {
+        /// ext4.
+        Ext4 = "ext4",
+        /// XFS.
+        Xfs = "xfs",
+    }
+}
+
+/// Text that `Debug` does not show. Serializing it does.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Sensitive(String);
+
+impl Sensitive {
+    /// Wraps `text`.
+    pub fn new(text: impl Into<String>) -> Self {
+        Self(text.into())
+    }
+
+    /// The text.
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Sensitive {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Sensitive(..)")
+    }
+}
