@@ -1,4 +1,35 @@
 //! Markdown service descriptions as typed specs and diagnostics.
+//!
+//! A unit is one Markdown file: YAML describes its machine, and shell and Python blocks set it up.
+//! This crate only reads text. It opens no file, and does not know which resources exist.
+//!
+//! `parse_unit`, `parse_resources` and `parse_pod` need the `parse` feature, which is on by
+//! default. The types, [`Reference`] and [`Query`] do not.
+//!
+//! ````
+//! # #[cfg(feature = "parse")] {
+//! let file = pritunl_spec::parse_unit(
+//!     "```yaml
+//! name: web
+//! kind: instance
+//! count: 2
+//! zone: +/zone/local
+//! shape: +/shape/small
+//! vpc: +/vpc/vpc
+//! subnet: +/subnet/primary
+//! image: +/image/host
+//! ```
+//!
+//! ```shell {phase=reload}
+//! echo changed
+//! ```",
+//! );
+//!
+//! let spec = file.spec.unwrap();
+//! assert_eq!(spec.machine.count, 2);
+//! assert_eq!(spec.blocks[0].phase, pritunl_spec::Phase::Reload);
+//! # }
+//! ````
 
 mod block;
 mod commit;
@@ -8,6 +39,8 @@ mod firewall;
 mod journal;
 mod keyword;
 mod limits;
+#[cfg(feature = "parse")]
+mod parse;
 mod reference;
 mod resource;
 mod source_file;
@@ -21,6 +54,8 @@ pub use domain::{Domain, Record, Select};
 pub use firewall::{AddressKind, Firewall, PortRange, Protocol, Rule, Source};
 pub use journal::{Input, InputSource, Journal};
 pub use limits::{MAX_RESOURCES_BYTES, MAX_SECRET_BYTES, MAX_UNIT_BYTES};
+#[cfg(feature = "parse")]
+pub use parse::{PodFiles, ResourceFile, UnitFile, parse_pod, parse_resources, parse_unit};
 pub use reference::{Kind, Query, Reference, ReferenceError, is_valid_name};
 pub use resource::{Declaration, Filesystem, Resource, Sensitive};
 pub use source_file::SourceFile;

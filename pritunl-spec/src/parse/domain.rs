@@ -1,0 +1,38 @@
+//! The `domain` document.
+
+use super::code::Code;
+use super::field::Field;
+use crate::{Domain, Kind, Record};
+
+pub(super) fn read(document: &Field) -> Option<Domain> {
+    let table = document.table(&["name", "kind", "records"])?;
+    Some(Domain {
+        name: table.label(),
+        records: table.require("records", Code::KeyMissing, "[]")?.list(record),
+    })
+}
+
+fn record(item: Field) -> Option<Record> {
+    let table = item.table(&["name", "domain", "type", "select"])?;
+    let help = "write up to 128 letters, digits, `-` and `_`, in parts of 1 to 63 joined by dots";
+    let name = table.require("name", Code::DomainRecordNameInvalid, "www");
+    let name = name.and_then(|field| {
+        field.parse(Code::DomainRecordNameInvalid, "a subdomain", help, subdomain)
+    });
+    let domain = table.require("domain", Code::KeyMissing, "+/domain/example");
+    let domain = domain.and_then(|field| field.reference(&[Kind::Domain]));
+    let addresses = table.require("type", Code::UnknownDomainRecordType, "private");
+    let addresses = addresses.and_then(|field| field.keyword(Code::UnknownDomainRecordType));
+    let select =
+        table.get("select").and_then(|field| field.keyword(Code::UnknownDomainRecordSelect));
+    Some(Record { name: name?, domain: domain?, addresses: addresses?, select })
+}
+
+fn subdomain(text: &str) -> Option<String> {
+    let name = text.trim_matches('.');
+    let is_label = |label: &str| {
+        (1..=63).contains(&label.len())
+            && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+    };
+    (name.len() <= 128 && name.split('.').all(is_label)).then(|| name.to_ascii_lowercase())
+}

@@ -1,0 +1,84 @@
+//! The `firewall` document, and the rules that role firewalls share with it.
+
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+
+use super::code::Code;
+use super::field::{Field, Table};
+use super::grammar::port_range;
+use crate::suggest::{advice, quote};
+use crate::{AddressKind, Firewall, Kind, PortRange, Protocol, Reference, Rule, Source};
+
+pub(super) fn read(document: &Field) -> Option<Firewall> {
+    let table = document.table(&["name", "kind", "ingress"])?;
+    Some(Firewall::new(table.label(), ingress(&table)))
+}
+
+pub(super) fn ingress(firewall: &Table) -> Vec<Rule> {
+    firewall
+        .require("ingress", Code::KeyMissing, "[]")
+        .map(|rules| rules.list(rule))
+        .unwrap_or_default()
+}
+
+fn rule(item: Field) -> Option<Rule> {
+    let table = item.table(&["protocol", "port", "source"])?;
+    let protocol = table.require("protocol", Code::InvalidIngressRuleProtocol, "tcp");
+    let protocol = protocol.and_then(|field| field.keyword(Code::InvalidIngressRuleProtocol));
+    let ports = ports(&table, protocol);
+    let sources = table.require("source", Code::IngressRuleSourceMissing, "[10.0.0.0/8]")?;
+    if sources.is_empty_list() {
+        let help = "list a network or a unit, or remove the rule";
+        sources.complain(Code::IngressRuleSourceMissing, "`source` is empty", help);
+    }
+    let sources = sources.list(source);
+    Some(Rule::new(protocol?, ports, sources))
+}
+
+fn ports(rule: &Table, protocol: Option<Protocol>) -> Option<PortRange> {
+    const CODE: Code = Code::InvalidIngressRulePort;
+    let field = match protocol {
+        Some(protocol @ (Protocol::All | Protocol::Icmp)) => {
+            let message = format!("a rule for `{protocol}` cannot have a port");
+            rule.get("port")?.complain(CODE, message, "remove `port`, or use `tcp` or `udp`");
+            return None;
+        }
+        Some(_) => rule.require("port", CODE, "80")?,
+        None => rule.get("port")?,
+    };
+    let help = "write one port from 1 to 65535, or a rising range such as `8000-8080`";
+    field.parse(CODE, "a port or a range", help, port_range)
+}
+
+fn source(field: Field) -> Option<Source> {
+    if field.written().starts_with(['+', '/']) {
+        return unit_source(&field);
+    }
+    let help = "write one such as `10.0.0.0/8`, `::/0` or `+/unit/web`";
+    field.parse(Code::InvalidIngressRuleSourceIp, "an address, a network or a unit", help, |text| {
+        // `IpNet` alone would read `010.0.0.0`, which other tools take as octal.
+        let address: IpAddr = text.split('/').next()?.parse().ok()?;
+        let network = if text.contains('/') { text.parse().ok()? } else { IpNet::from(address) };
+        Some(Source::Network(network.trunc()))
+    })
+}
+
+fn unit_source(field: &Field) -> Option<Source> {
+    let Reference { name, tag, key, .. } = field.full_reference(&[Kind::Unit])?;
+    if tag.is_some() {
+        let message = "the tag is ignored: every deployment of the unit is admitted";
+        field.complain(Code::ReferencePartIgnored, message, "remove the tag");
+    }
+    let key = key.as_deref().unwrap_or(AddressKind::Private.key());
+    let Some(addresses) = AddressKind::from_key(key) else {
+        let help = advice(key, AddressKind::ALL.iter().map(|kind| kind.key()));
+        field.complain(
+            Code::ReferenceInvalid,
+            format!("{} is not a set of addresses for a rule", quote(key)),
+            help,
+        );
+        return None;
+    };
+    Some(Source::Unit { unit: Reference::new(Kind::Unit, name), addresses })
+}

@@ -1,0 +1,35 @@
+//! From text to specs. Every reader goes on after a problem, so one pass reports them all.
+
+mod attributes;
+mod blocks;
+mod code;
+mod commit;
+mod domain;
+mod fence;
+mod field;
+mod firewall;
+mod grammar;
+mod journal;
+mod machine;
+mod mounts;
+mod outline;
+mod pod;
+mod report;
+mod resources;
+mod secret;
+mod text;
+mod tree;
+mod unit;
+mod unit_signs;
+mod yaml;
+mod yaml_guard;
+
+pub use pod::{PodFiles, parse_pod};
+pub use resources::{ResourceFile, parse_resources};
+pub use unit::{UnitFile, parse_unit};
+
+/// How deep Markdown containers or YAML collections may nest.
+const MAX_DEPTH: usize = 32;
+
+/// A range of bytes in the normalised text of the file.
+type At = std::ops::Range<usize>;

@@ -1,0 +1,75 @@
+//! A machine's `mounts`.
+
+use std::collections::HashSet;
+
+use super::code::Code;
+use super::field::{Field, Table};
+use super::grammar::{PATH_HELP, absolute_path};
+use crate::keyword::Keyword;
+use crate::{Kind, Mount, MountSource};
+
+#[derive(Clone, Copy)]
+enum MountType {
+    Disk,
+    HostPath,
+}
+
+impl Keyword for MountType {
+    const WORDS: &'static [(&'static str, Self)] =
+        &[("disk", Self::Disk), ("host_path", Self::HostPath)];
+}
+
+pub(super) fn read(machine: &Table) -> Vec<Mount> {
+    let mut paths = HashSet::new();
+    machine.list("mounts", |item| {
+        let table = item.table(&["name", "type", "path", "hostPath", "disks"])?;
+        let path = table.require("path", Code::MountPathMissing, "/var/lib/data");
+        let path = path.and_then(|field| mount_point(&field, &mut paths));
+        let mount_type = table
+            .get("type")
+            .map_or(Some(MountType::Disk), |field| field.keyword(Code::MountTypeInvalid));
+        let (name, source) = match mount_type? {
+            MountType::Disk => (table.get("name").and_then(|name| name.label()), disks(&table)),
+            MountType::HostPath => {
+                let name = table.require("name", Code::MountNameMissing, "data");
+                (name.and_then(|name| name.name(Code::ValueInvalid)), host_path(&table))
+            }
+        };
+        Some(Mount { name, path: path?, source: source? })
+    })
+}
+
+fn path(field: &Field) -> Option<String> {
+    field.parse(Code::MountPathInvalid, "a path", PATH_HELP, absolute_path)
+}
+
+fn mount_point(field: &Field, taken: &mut HashSet<String>) -> Option<String> {
+    let path = path(field)?;
+    if path == "/" || !taken.insert(path.clone()) {
+        field.complain(
+            Code::MountPathInvalid,
+            "something is already mounted here",
+            "choose another path",
+        );
+    }
+    Some(path)
+}
+
+fn disks(table: &Table) -> Option<MountSource> {
+    table.only_for_type("hostPath", "host_path");
+    let field = table.require("disks", Code::MountDisksMissing, "[+/disk/data]")?;
+    if field.is_empty_list() {
+        field.complain(
+            Code::MountDisksMissing,
+            "`disks` is empty",
+            "list one such as `+/disk/data`",
+        );
+    }
+    Some(MountSource::Disks(field.list(|disk| disk.reference(&[Kind::Disk]))))
+}
+
+fn host_path(table: &Table) -> Option<MountSource> {
+    table.only_for_type("disks", "disk");
+    path(&table.require("hostPath", Code::MountHostPathMissing, "/mnt/data")?)
+        .map(MountSource::HostPath)
+}

@@ -1,0 +1,72 @@
+//! The `secret` and `certificate` resources. No message here repeats what is written.
+
+use super::code::Code;
+use super::field::{Field, Table};
+use super::tree::{Node, Value};
+use crate::{MAX_SECRET_BYTES, Resource, Sensitive};
+
+pub(super) fn secret(table: &Table) -> Option<Resource> {
+    let Some(field) = table.get("data") else { return Some(Resource::Secret { data: None }) };
+    if !matches!(field.node.value, Value::Map(_)) {
+        return field.refuse(
+            Code::ValueInvalid,
+            "a mapping",
+            "write `FIELD: VALUE` lines, indented under `data:`",
+        );
+    }
+    let data = json(field.node).to_string();
+    fits(&field, data.len()).then(|| Resource::Secret { data: Some(Sensitive::new(data)) })
+}
+
+/// A scalar is a JSON number or boolean only if that changes none of its characters.
+fn json(node: &Node) -> serde_json::Value {
+    match &node.value {
+        Value::Null => serde_json::Value::Null,
+        Value::Scalar { text, is_string } => {
+            let typed = if *is_string { None } else { text.parse::<serde_json::Value>().ok() };
+            typed
+                .filter(|typed| typed.to_string().as_str() == text)
+                .unwrap_or_else(|| text.as_str().into())
+        }
+        Value::List(items) => items.iter().map(json).collect(),
+        Value::Map(entries) => entries
+            .iter()
+            .map(|(key, value)| (key.text().unwrap_or_default(), json(value)))
+            .collect(),
+    }
+}
+
+pub(super) fn certificate(table: &Table) -> Option<Resource> {
+    let certificate = table.get("certificate").and_then(|field| pem(&field, "CERTIFICATE"));
+    let key = table.get("key").and_then(|field| pem(&field, "PRIVATE KEY"));
+    let bytes = [certificate, key].into_iter().flatten().map(str::len).sum();
+    fits(&table.0, bytes).then(|| Resource::Certificate {
+        certificate: certificate.map(String::from),
+        key: key.map(Sensitive::new),
+    })
+}
+
+fn pem<'a>(field: &Field<'a>, label: &str) -> Option<&'a str> {
+    let is_header = |line: &str| {
+        line.starts_with("-----BEGIN ") && line.trim_end().ends_with(&format!("{label}-----"))
+    };
+    let text =
+        field.node.text().filter(|text| text.lines().count() > 1 && text.lines().any(is_header));
+    text.or_else(|| {
+        let help = format!(
+            "write `|` after the colon, then the indented lines from `-----BEGIN {label}-----` on"
+        );
+        field.refuse(Code::CertificateInvalid, "PEM", help)
+    })
+}
+
+fn fits(field: &Field, bytes: usize) -> bool {
+    if bytes > MAX_SECRET_BYTES {
+        field.complain(
+            Code::SecretTooLarge,
+            "this is larger than the limit of 1 MiB",
+            "split it, or put it on a disk",
+        );
+    }
+    bytes <= MAX_SECRET_BYTES
+}
