@@ -1,0 +1,76 @@
+//! What the host tells a guest.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::time::Duration;
+
+use ipnet::{Ipv4Net, Ipv6Net};
+use pritunl_resolve::View;
+use pritunl_spec::Block;
+use serde::{Deserialize, Serialize};
+
+/// The settings that a guest applies once, before its first block.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Boot {
+    /// The guest's name. The guest makes a valid host name of it.
+    pub hostname: String,
+    /// How to configure `eth0`. Without it the guest has only loopback.
+    pub network: Option<Interface>,
+}
+
+impl Boot {
+    /// A guest with no network.
+    pub fn new(hostname: impl Into<String>) -> Self {
+        Self { hostname: hostname.into(), network: None }
+    }
+}
+
+/// The addresses and default routes of a guest's `eth0`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Interface {
+    /// The IPv4 address, with its prefix length.
+    pub address: Ipv4Net,
+    /// The IPv4 default route's next hop.
+    pub gateway: Ipv4Addr,
+    /// The IPv6 address, with its prefix length.
+    pub address6: Ipv6Net,
+    /// The IPv6 default route's next hop.
+    pub gateway6: Ipv6Addr,
+    /// The servers for `/etc/resolv.conf`. With none, that file is left alone.
+    pub name_servers: Vec<IpAddr>,
+}
+
+impl Interface {
+    /// An interface with no name servers.
+    pub fn new(address: Ipv4Net, gateway: Ipv4Addr, address6: Ipv6Net, gateway6: Ipv6Addr) -> Self {
+        Self { address, gateway, address6, gateway6, name_servers: Vec::new() }
+    }
+}
+
+/// What a guest should run, and all that it may read.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Assignment {
+    /// Differs whenever another field does. It is echoed in
+    /// [`Status::settled`](crate::Status::settled) and implies no order.
+    pub generation: u64,
+    /// The commit that the blocks come from. A new one is a migration.
+    pub commit: String,
+    /// The unit's blocks, in document order.
+    pub blocks: Vec<Block>,
+    /// The data behind `pci get`. It holds secrets, so the guest keeps it in memory only.
+    pub view: View,
+    /// How long `stop` blocks may take in all, and then how long processes get after SIGTERM.
+    pub stop_timeout: Duration,
+    /// Raise this to run the failed blocks again and to start services that wait in backoff.
+    pub retries: u64,
+}
+
+impl Assignment {
+    /// An assignment with no retries and ten seconds to stop.
+    pub fn new(generation: u64, commit: impl Into<String>, blocks: Vec<Block>, view: View) -> Self {
+        let stop_timeout = Duration::from_secs(10);
+        Self { generation, commit: commit.into(), blocks, view, stop_timeout, retries: 0 }
+    }
+}

@@ -1,0 +1,139 @@
+//! What a guest tells the host.
+
+use pritunl_spec::Phase;
+use serde::{Deserialize, Serialize};
+
+/// News from a guest.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Event {
+    /// Its status changed, or the host has just attached.
+    Status(Status),
+    /// Its blocks or services printed these lines.
+    Logs(Vec<LogLine>),
+    /// It has stopped everything and is about to end.
+    Exiting(Exit),
+    /// Someone in it typed `reboot` or `poweroff`. It waits a few seconds to be told to stop,
+    /// and ends in the requested way whether it is told or not.
+    Requested(Exit),
+}
+
+/// How a guest ends.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Exit {
+    /// It stays off.
+    PowerOff,
+    /// It wants to be started again.
+    Reboot,
+}
+
+/// Where a guest is in one boot.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Stage {
+    /// The boot run has not finished.
+    #[default]
+    Booting,
+    /// The boot run has finished. Reloads and retries happen in this stage.
+    Running,
+    /// It is on its way down.
+    Stopping,
+}
+
+/// The state of a guest's blocks and services.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Status {
+    /// Where the guest is in this boot.
+    pub stage: Stage,
+    /// Whether a run is going or queued.
+    pub busy: bool,
+    /// The newest generation whose runs have all finished, or that needed none.
+    /// It is 0 while the guest boots.
+    pub settled: u64,
+    /// The newest retry that has finished: its blocks have run, and each service that was
+    /// down has come up or failed again.
+    pub retries: u64,
+    /// The phase and line of the block that is running.
+    pub running: Option<(Phase, u32)>,
+    /// The blocks whose last run failed, in document order.
+    pub failures: Vec<Failure>,
+    /// This boot's services, in document order.
+    pub services: Vec<ServiceStatus>,
+}
+
+impl Status {
+    /// The status of a guest that has done nothing yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Whether the guest has booted, no block stands failed and every service is up.
+    pub fn is_healthy(&self) -> bool {
+        self.stage == Stage::Running
+            && self.failures.is_empty()
+            && self.services.iter().all(|service| service.up)
+    }
+}
+
+/// A block whose last run failed.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Failure {
+    /// The block's phase.
+    pub phase: Phase,
+    /// The line of its opening fence.
+    pub line: u32,
+    /// Such as `exit status 3`, `timed out after 30s` or `ValueError`.
+    pub reason: String,
+}
+
+impl Failure {
+    /// A failure of the block at `line`.
+    pub fn new(phase: Phase, line: u32, reason: impl Into<String>) -> Self {
+        Self { phase, line, reason: reason.into() }
+    }
+}
+
+/// The state of a `{service=NAME}` block.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ServiceStatus {
+    /// The service's name.
+    pub name: String,
+    /// The line of its block's opening fence.
+    pub line: u32,
+    /// Whether it has stayed alive long enough to count.
+    pub up: bool,
+    /// How many times in a row it has ended unasked.
+    pub restarts: u32,
+    /// How it last ended unasked.
+    pub last_exit: Option<String>,
+}
+
+impl ServiceStatus {
+    /// A service that has not started.
+    pub fn new(name: impl Into<String>, line: u32) -> Self {
+        Self { name: name.into(), line, up: false, restarts: 0, last_exit: None }
+    }
+}
+
+/// One line of a guest's output.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct LogLine {
+    /// A block such as `reload:30`, a service's name, or `pci` for the agent itself.
+    pub source: String,
+    /// The line without its ending. It may hold any control character but a line feed.
+    pub text: String,
+}
+
+impl LogLine {
+    /// A line that `source` printed.
+    pub fn new(source: impl Into<String>, text: impl Into<String>) -> Self {
+        Self { source: source.into(), text: text.into() }
+    }
+}
