@@ -10,7 +10,7 @@ use pritunl_spec::{Diagnostic, parse_resources, parse_unit};
 fn main() -> Result<(), Box<dyn Error>> {
     let path = std::env::args().nth(1).ok_or("usage: check_spec FILE")?;
     let text = std::fs::read_to_string(&path)?;
-    let (content, diagnostics) = if path.ends_with(".yaml") {
+    let (content, diagnostics) = if path.to_lowercase().ends_with(".yaml") {
         let file = parse_resources(&text);
         // Names only: serializing a secret shows its value.
         let names = file.declarations.iter().map(|it| format!("+/{}/{}", it.kind(), it.name));

@@ -112,8 +112,11 @@ impl<'a> Field<'a> {
 
     pub(super) fn keyword<K: Keyword>(&self, code: Code) -> Option<K> {
         let text = self.written();
-        K::from_word(text)
-            .or_else(|| self.refuse(code, &one_of(K::words()), advice(text, K::words())))
+        K::from_word(text).or_else(|| {
+            let expected =
+                if K::WORDS.len() > 8 { "a known word".into() } else { one_of(K::words()) };
+            self.refuse(code, &expected, advice(text, K::words()))
+        })
     }
 
     /// A reference to one of `kinds`, with any tag and key.

@@ -22,7 +22,6 @@ mod tree;
 mod unit;
 mod unit_signs;
 mod yaml;
-mod yaml_guard;
 
 pub use pod::{PodFiles, parse_pod};
 pub use resources::{ResourceFile, parse_resources};

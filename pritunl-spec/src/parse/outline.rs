@@ -122,7 +122,7 @@ fn sketch(line: &str) -> String {
     let (lead, rest) =
         line.split_at(line.bytes().take(MAX_LEAD_BYTES).take_while(is_marker).count());
     let rest = rest.trim_start_matches(|c| lead.ends_with(c)).trim_end_matches([' ', '\t']);
-    let mut sketch = String::from(lead);
+    let mut sketch = with_bullets(lead, rest.is_empty());
     if rest.starts_with("<!--") {
         sketch.push_str("<!--");
     }
@@ -134,6 +134,26 @@ fn sketch(line: &str) -> String {
         }
     }
     sketch + "\n"
+}
+
+/// Turns the markers of numbered items into bullets of the same width.
+///
+/// The parser panics when an item with an open fence is followed by the other sort of list.
+fn with_bullets(lead: &str, ends_line: bool) -> String {
+    let mut result = String::with_capacity(lead.len());
+    let mut chars = lead.chars().peekable();
+    while let Some(c) = chars.next() {
+        let number = result.trim_end_matches(|c: char| c.is_ascii_digit()).len()..result.len();
+        let is_spaced = chars.peek().map_or(ends_line, |next| matches!(next, ' ' | '\t'));
+        if matches!(c, '.' | ')') && !number.is_empty() && is_spaced {
+            result.truncate(number.start);
+            result.push('+');
+            result.extend(number.map(|_| ' '));
+        } else {
+            result.push(c);
+        }
+    }
+    result
 }
 
 fn block_constructs() -> Constructs {

@@ -11,9 +11,7 @@ use super::text::{Text, normalize};
 use super::tree::{Node, Value};
 use super::{firewall, secret, yaml};
 use crate::keyword::Keyword;
-use crate::{
-    Declaration, Diagnostic, Kind, MAX_RESOURCES_BYTES, Reference, Resource, Span, is_valid_name,
-};
+use crate::{Declaration, Diagnostic, Kind, MAX_RESOURCES_BYTES, Reference, Resource, Span};
 
 const MAX_DISKS: u32 = 100_000;
 
@@ -126,13 +124,18 @@ fn declaration(tree: &Node, report: &Report) -> Option<Declaration> {
     }
     let untyped = Table(document);
     let name = untyped.require("name", Code::ResourceNameInvalid, "main");
-    let name = name.and_then(|name| name.name(Code::ResourceNameInvalid));
+    let name = name.and_then(|name| showable(name).name(Code::ResourceNameInvalid));
     let kind = untyped.require("kind", Code::ResourceKindInvalid, "secret")?;
-    let is_word = is_valid_name(kind.written());
-    let Declarable(kind, keys) = kind.secret(!is_word).keyword(Code::ResourceKindInvalid)?;
+    let Declarable(kind, keys) = showable(kind).keyword(Code::ResourceKindInvalid)?;
     let document = untyped.0.secret(matches!(kind, Kind::Secret | Kind::Certificate));
     let resource = resource(kind, &document.table(&[&["kind", "name"], keys].concat())?);
     Some(Declaration::new(name?, resource?))
+}
+
+/// One word is safe to show. More may be a line of a secret that was indented wrongly.
+fn showable(field: Field) -> Field {
+    let has_more = field.written().contains(char::is_whitespace);
+    field.secret(has_more)
 }
 
 fn resource(kind: Kind, table: &Table) -> Option<Resource> {

@@ -1,8 +1,8 @@
 //! Refuses YAML that the parser would be slow on, or would not say where it fails.
 
-use super::code::Code;
-use super::report::Report;
-use super::{At, MAX_DEPTH};
+use crate::parse::code::Code;
+use crate::parse::report::Report;
+use crate::parse::{At, MAX_DEPTH};
 
 /// The scanner's time for each token grows with the depth of `[` and `{`. This estimate of that
 /// depth can run high, so it has a loose bound; the true limit is applied to the parsed tree.
