@@ -94,7 +94,7 @@ fn unit_keys(unit: &Unit) -> Json {
             let addresses: Vec<_> = members
                 .iter()
                 .filter(|member| health.is_none_or(|healthy| member.healthy == healthy))
-                .filter_map(|member| member.addresses.get(&kind))
+                .filter_map(|member| member.addresses.get(kind))
                 .collect();
             keys[format!("{prefix}{}", kind.key())] = json!(addresses);
         }

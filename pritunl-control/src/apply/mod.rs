@@ -1,0 +1,149 @@
+//! Makes the world match a pod's files.
+
+mod networks;
+mod resources;
+mod units;
+
+use pritunl_spec::{Diagnostic, Kind, PodFiles, SourceFile, parse_pod};
+
+use crate::control::Mode;
+use crate::draft::Draft;
+use crate::{Action, Blocked, Control, ControlError, Finding, Outcome, Pod, defaults};
+
+/// A pod's files, as they are on disk.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PodSource {
+    /// The pod's name.
+    pub name: String,
+    /// Its Markdown files and `resources.yaml`.
+    pub files: Vec<SourceFile>,
+    /// These are only some of its files, so what they leave out is kept. False by default.
+    pub partial: bool,
+}
+
+impl PodSource {
+    /// A whole pod.
+    pub fn new(name: impl Into<String>, files: Vec<SourceFile>) -> Self {
+        Self { name: name.into(), files, partial: false }
+    }
+}
+
+impl Control {
+    /// Makes an organisation's pod match its files: resources, units, commits and deployments.
+    /// With any error in them, nothing changes.
+    pub async fn apply(
+        &self,
+        organization: &str,
+        source: &PodSource,
+    ) -> Result<Outcome, ControlError> {
+        self.apply_as(Mode::Commit, organization, source).await
+    }
+
+    /// What [`apply`](Self::apply) would do, left undone.
+    pub async fn plan(
+        &self,
+        organization: &str,
+        source: &PodSource,
+    ) -> Result<Outcome, ControlError> {
+        self.apply_as(Mode::DryRun, organization, source).await
+    }
+
+    async fn apply_as(
+        &self,
+        mode: Mode,
+        organization: &str,
+        source: &PodSource,
+    ) -> Result<Outcome, ControlError> {
+        defaults::check_name(Kind::Pod, &source.name)?;
+        let files = parse_pod(&source.files);
+        let application = Application { organization, source, files: &files };
+        if files.has_errors() {
+            return Err(ControlError::Invalid(application.parser_findings()));
+        }
+        if files.units.is_empty() && files.resources.is_none() {
+            let message = format!(
+                "pod `{}` has no unit: no Markdown file has a yaml block with `kind: instance`",
+                source.name
+            );
+            return Err(ControlError::refused("pod_empty", message));
+        }
+        let refuse = |draft: &Draft, blocked| {
+            let mut findings = draft.outcome.warnings.clone();
+            findings.extend(application.locate(draft, blocked));
+            ControlError::Invalid(findings)
+        };
+        self.transact_as(mode, |draft| application.run(draft), refuse).await
+    }
+}
+
+struct Application<'a> {
+    organization: &'a str,
+    source: &'a PodSource,
+    files: &'a PodFiles,
+}
+
+impl Application<'_> {
+    fn run(&self, draft: &mut Draft) -> Result<(), ControlError> {
+        defaults::organization(draft, self.organization)?;
+        let pod = self.pod(draft);
+        let mut findings = self.parser_findings();
+
+        // Units first, since a role firewall may name one. They are judged once all else is in.
+        let units = units::record(draft, &pod, self.source, &self.files.units);
+        findings.extend(resources::record(draft, &pod, self.source, &self.files.resources)?);
+        let mut remarks = draft.settle(&units);
+        for remark in units::review(draft, &pod, &self.files.units) {
+            if !remarks.contains(&remark) {
+                remarks.push(remark);
+            }
+        }
+        findings.extend(self.locate(draft, remarks));
+
+        findings.sort_by_key(|it| (it.path.clone(), it.diagnostic.line, it.diagnostic.column));
+        if findings.iter().any(|finding| finding.diagnostic.is_error()) {
+            return Err(ControlError::Invalid(findings));
+        }
+        draft.outcome.warnings = findings;
+        draft.concern(&units);
+        Ok(())
+    }
+
+    fn pod(&self, draft: &mut Draft) -> Pod {
+        let (organization, name) = (self.organization, &self.source.name);
+        let known = draft.world.indexes.named(Some(organization), Kind::Pod, name).next();
+        let id = known.unwrap_or_else(|| draft.new_id());
+        let pod = Pod { id, organization: organization.to_owned(), name: name.clone() };
+        if known.is_none() {
+            draft.put(pod.clone());
+            draft.tell(Action::Create, Kind::Pod, name, "");
+        }
+        pod
+    }
+
+    fn parser_findings(&self) -> Vec<Finding> {
+        let of_units = self.files.units.iter().map(|(path, file)| (path, &file.diagnostics));
+        let of_resources = self.files.resources.iter().map(|(path, it)| (path, &it.diagnostics));
+        of_units
+            .chain(of_resources)
+            .flat_map(|(path, diagnostics)| diagnostics.iter().map(|it| finding(path, it.clone())))
+            .collect()
+    }
+
+    /// Places each remark in its unit's file. That of a unit whose file is gone goes to the pod.
+    fn locate(&self, draft: &Draft, remarks: Vec<Blocked>) -> Vec<Finding> {
+        let locate = |Blocked { unit, path: key, diagnostic }| {
+            let name = draft.world.unit(unit).map(|unit| &unit.name);
+            let mut files = self.files.units.iter();
+            match files.find(|(_, file)| file.spec.as_ref().map(|it| &it.machine.name) == name) {
+                Some((path, file)) => finding(path, Diagnostic::at(diagnostic, file.span(&key))),
+                None => finding(&self.source.name, diagnostic),
+            }
+        };
+        remarks.into_iter().map(locate).collect()
+    }
+}
+
+fn finding(path: &str, diagnostic: Diagnostic) -> Finding {
+    Finding { path: path.to_owned(), diagnostic }
+}

@@ -1,0 +1,155 @@
+//! A pod's units and their commits.
+
+use pritunl_spec::{Diagnostic, Kind, Machine, UnitFile, UnitSpec};
+
+use super::PodSource;
+use crate::draft::Draft;
+use crate::planner::Placement;
+use crate::{Action, Blocked, Commit, Id, Pod, Unit, World};
+
+/// Records each file's unit and marks those with no file as removed. Returns all of them.
+pub(super) fn record(
+    draft: &mut Draft,
+    pod: &Pod,
+    source: &PodSource,
+    files: &[(String, UnitFile)],
+) -> Vec<Id> {
+    let before = draft.world.clone();
+    let mut unseen = before.units_of(pod.id);
+    let mut units = Vec::new();
+    for (path, file) in files {
+        let Some(spec) = &file.spec else { continue };
+        let text = source.files.iter().find(|it| it.path == *path).map_or("", |it| &it.text);
+        let known = unseen.iter().position(|unit| unit.name == spec.machine.name);
+        let old = known.map(|index| unseen.remove(index));
+        units.push(record_unit(draft, pod, old, Version { file, spec, text }));
+    }
+    for unit in unseen.into_iter().filter(|unit| !source.partial && !unit.removed) {
+        draft.put(Unit { count: 0, removed: true, ..unit.clone() });
+        draft.tell(Action::Destroy, Kind::Unit, &unit.name, "it has no file in the pod");
+        units.push(unit.id);
+    }
+    units
+}
+
+struct Version<'a> {
+    file: &'a UnitFile,
+    spec: &'a UnitSpec,
+    text: &'a str,
+}
+
+fn record_unit(draft: &mut Draft, pod: &Pod, old: Option<&Unit>, new: Version<'_>) -> Id {
+    let Machine { name, count: file_count, .. } = new.spec.machine.clone();
+    let id = old.map_or_else(|| draft.new_id(), |old| old.id);
+    let kept = old.filter(|old| !old.removed);
+    let count = kept.filter(|old| old.file_count == file_count).map_or(file_count, |old| old.count);
+
+    let newest = old.and_then(|old| draft.world.commit(old.commit));
+    let unchanged = newest.filter(|it| it.hash == new.file.commit).map(|commit| commit.id);
+    let index = newest.map_or(1, |commit| commit.index + 1);
+    let commit = unchanged.unwrap_or_else(|| draft.new_id());
+    draft.put(Unit {
+        id,
+        pod: pod.id,
+        name: name.clone(),
+        count,
+        file_count,
+        commit,
+        removed: false,
+    });
+
+    let mut details = Vec::new();
+    if unchanged.is_none() {
+        draft.put(Commit {
+            id: commit,
+            unit: id,
+            index,
+            hash: new.file.commit.clone(),
+            created: draft.now,
+            text: new.text.to_owned(),
+            spec: new.spec.clone(),
+        });
+        draft.claimants.insert(id);
+        details.push(format!("commit {index} ({})", new.file.commit.short()));
+    }
+    match kept {
+        Some(old) if old.count == count => {}
+        Some(old) => details.push(format!("count {} to {count}", old.count)),
+        None => details.push(format!("count {count}")),
+    }
+    if !details.is_empty() {
+        let action = if kept.is_some() { Action::Update } else { Action::Create };
+        draft.tell(action, Kind::Unit, &name, details.join(", "));
+    }
+    id
+}
+
+/// Errors and warnings about the units in these files, whether or not any gets a deployment now.
+pub(super) fn review(draft: &mut Draft, pod: &Pod, files: &[(String, UnitFile)]) -> Vec<Blocked> {
+    let world = draft.world.clone();
+    let units = world.units_of(pod.id);
+    let mut remarks = Vec::new();
+    for machine in files.iter().filter_map(|(_, file)| Some(&file.spec.as_ref()?.machine)) {
+        let Some(unit) = units.iter().find(|unit| unit.name == machine.name) else { continue };
+        match Placement::of(&world, unit) {
+            Ok(placement) => remarks.extend(resized(unit, machine, &placement)),
+            Err(blocked) => remarks.extend(blocked),
+        }
+        remarks.extend(namesakes(&world, pod, unit));
+        remarks.extend(shared_ports(&world, unit, machine));
+        draft.outcome.notes.extend(left_behind(&world, unit));
+    }
+    remarks
+}
+
+fn resized(unit: &Unit, machine: &Machine, placement: &Placement<'_>) -> Vec<Blocked> {
+    let sizes = [
+        ("processors", machine.processors, placement.processors),
+        ("memory", machine.memory, placement.memory),
+    ];
+    let differing = sizes.into_iter().filter(|(_, asked, got)| asked.is_some_and(|it| it != *got));
+    differing
+        .map(|(key, _, got)| {
+            let warning = Diagnostic::warning("size_overridden", format!("`{key}` will be {got}"))
+                .with_help("a shape that is not flexible decides, and the least is 1 and 256");
+            Blocked::new(unit, format!("machine.{key}"), warning)
+        })
+        .collect()
+}
+
+fn namesakes(world: &World, pod: &Pod, unit: &Unit) -> Option<Blocked> {
+    let mut same_name = world.indexes.named(Some(&pod.organization), Kind::Unit, &unit.name);
+    let other = world.pod_of(same_name.find(|id| *id != unit.id)?)?;
+    let message = format!("pod `{}` also has a unit named `{}`", other.name, unit.name);
+    let warning = Diagnostic::warning("unit_name_shared", message)
+        .with_help(format!("rename one, or call this one `{}:{}`", pod.name, unit.name));
+    Some(Blocked::new(unit, "machine.name", warning))
+}
+
+fn shared_ports(world: &World, unit: &Unit, machine: &Machine) -> Vec<Blocked> {
+    let ports = machine.node_ports.iter().enumerate();
+    ports
+        .filter(|(_, port)| world.foreign_claim(unit, port).is_none())
+        .filter_map(|(index, port)| {
+            let other = world.unit(world.port_sharers(unit, port).pop_first()?)?;
+            let message = format!(
+                "node port {}/{} is shared with unit `{}`, so connections go to each in turn",
+                port.external_port, port.protocol, other.name
+            );
+            let warning = Diagnostic::warning("node_port_shared", message)
+                .with_help("choose another `externalPort`, unless that is meant");
+            Some(Blocked::new(unit, format!("machine.nodePorts.{index}.externalPort"), warning))
+        })
+        .collect()
+}
+
+fn left_behind(world: &World, unit: &Unit) -> Option<String> {
+    let mut deployments = world.deployments_of(unit.id);
+    deployments.any(|it| !it.destroying && it.commit != unit.commit).then(|| {
+        let Unit { name, count, .. } = unit;
+        format!(
+            "only new deployments of `{name}` get its newest commit; to replace the others, \
+             run `pods destroy {name}` and then `pods scale {name} {count}`"
+        )
+    })
+}

@@ -1,0 +1,72 @@
+//! What a node says of itself.
+
+use std::collections::BTreeSet;
+use std::net::{IpAddr, Ipv4Addr};
+
+use ipnet::Ipv4Net;
+use serde::{Deserialize, Serialize};
+
+use crate::{Feature, PortRanges};
+
+const DEFAULT_CAPACITY: u32 = 1000;
+
+/// What a node can run.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct NodeOffer {
+    /// The name in `+/node/NAME`.
+    pub name: String,
+    /// The name of its zone, which is created if it is new.
+    pub zone: String,
+    /// The name of its runtime.
+    pub runtime: String,
+    /// What it can honour, beyond what every node does.
+    pub features: BTreeSet<Feature>,
+    /// The ports that units may take as node ports.
+    pub node_ports: PortRanges,
+    /// Where host addresses come from, if it has any.
+    pub host_network: Option<HostNetwork>,
+    /// Its own addresses, for `+/node/self`.
+    pub addresses: Vec<IpAddr>,
+    /// The most deployments that it takes.
+    pub capacity: u32,
+}
+
+impl NodeOffer {
+    /// A node with no features or host addresses, the default node ports and room for 1,000.
+    pub fn new(
+        name: impl Into<String>,
+        zone: impl Into<String>,
+        runtime: impl Into<String>,
+    ) -> Self {
+        Self {
+            name: name.into(),
+            zone: zone.into(),
+            runtime: runtime.into(),
+            features: BTreeSet::new(),
+            node_ports: PortRanges::default(),
+            host_network: None,
+            addresses: Vec::new(),
+            capacity: DEFAULT_CAPACITY,
+        }
+    }
+}
+
+/// The addresses by which a node reaches its own deployments.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HostNetwork {
+    network: Ipv4Net,
+    first: u32,
+}
+
+impl HostNetwork {
+    /// Deployments get the addresses of `network` from the offset `first` on.
+    pub fn new(network: Ipv4Net, first: u32) -> Self {
+        Self { network, first }
+    }
+
+    pub(crate) fn address(&self, slot: u32) -> Option<Ipv4Addr> {
+        let bits = self.network.network().to_bits().checked_add(self.first)?.checked_add(slot)?;
+        Some(Ipv4Addr::from_bits(bits)).filter(|address| *address < self.network.broadcast())
+    }
+}

@@ -1,0 +1,84 @@
+//! Picks a node and the lowest free addresses for each new deployment.
+
+use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
+
+use pritunl_spec::Diagnostic;
+
+use super::Placement;
+use crate::{Id, Node, Unit, World};
+
+pub(super) struct Seat<'w> {
+    pub(super) node: &'w Node,
+    pub(super) address: Ipv4Addr,
+    pub(super) host_slot: Option<u32>,
+}
+
+/// Remembers where each search ended, so that one plan walks each subnet and node once.
+#[derive(Default)]
+pub(super) struct Allocator {
+    searched: BTreeMap<Id, u32>,
+}
+
+impl Allocator {
+    pub(super) fn seat<'w>(
+        &mut self,
+        world: &World,
+        unit: &Unit,
+        placement: &Placement<'w>,
+    ) -> Result<Seat<'w>, Diagnostic> {
+        let full = |code: &str, message: String, help: &str| {
+            Diagnostic::error(code, message).with_help(help)
+        };
+        let address = self.address(world, placement).ok_or_else(|| {
+            let name = world.resource(placement.subnet).map_or("", |it| &it.current.name);
+            let network = world.subnet(placement.subnet).unwrap_or_default();
+            let message = format!(
+                "subnet `{name}` ({network}) is full: it has no address for {} deployments of `{}`",
+                unit.count, unit.name
+            );
+            full("subnet_full", message, "lower the count, or use a larger subnet")
+        })?;
+        let load = |node: &&Node| world.indexes.load(node.id);
+        let with_room = placement.nodes.iter().copied().filter(|it| load(it) < it.offer.capacity);
+        let no_room = |reason: &str| {
+            let message =
+                format!("no node has {reason} for {} deployments of `{}`", unit.count, unit.name);
+            full("node_full", message, "lower the count")
+        };
+        let node = with_room.min_by_key(load).ok_or_else(|| {
+            let most = placement.nodes.iter().map(|node| node.offer.capacity).max().unwrap_or(0);
+            no_room(&format!("room, at {most} deployments a node,"))
+        })?;
+        let host_slot = match node.offer.host_network.filter(|_| placement.wants_host_address) {
+            Some(network) => {
+                let taken = |slot| world.indexes.host_slots.contains(&(node.id, slot));
+                let slot = self.first_free(node.id, 0, u32::MAX, taken);
+                let slot = slot.filter(|slot| network.address(*slot).is_some());
+                Some(slot.ok_or_else(|| no_room("enough host addresses"))?)
+            }
+            None => None,
+        };
+        Ok(Seat { node, address, host_slot })
+    }
+
+    /// A subnet keeps its first two addresses and its last: network, gateway and broadcast.
+    fn address(&mut self, world: &World, placement: &Placement<'_>) -> Option<Ipv4Addr> {
+        let network = world.subnet(placement.subnet)?;
+        let (first, end) = (network.network().to_bits().checked_add(2)?, network.broadcast());
+        let taken = |bits| world.indexes.addresses.contains(&(placement.vpc, Ipv4Addr::from(bits)));
+        self.first_free(placement.subnet, first, end.to_bits(), taken).map(Ipv4Addr::from)
+    }
+
+    fn first_free(
+        &mut self,
+        pool: Id,
+        first: u32,
+        end: u32,
+        taken: impl Fn(u32) -> bool,
+    ) -> Option<u32> {
+        let from = self.searched.entry(pool).or_insert(first);
+        *from = (*from..end).find(|candidate| !taken(*candidate))?;
+        Some(*from)
+    }
+}

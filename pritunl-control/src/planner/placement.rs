@@ -1,0 +1,141 @@
+//! Where a unit's new deployments may go, and how large they are.
+
+use pritunl_resolve::{Entry, ResolvedUnit, Unresolved};
+use pritunl_spec::{Diagnostic, Machine, Resource as Body, UnitSpec};
+
+use super::Blocked;
+use crate::feature::demands;
+use crate::{Id, Node, Unit, World};
+
+pub(crate) const MIN_MEMORY: u32 = 256;
+
+/// What the unit's newest commit comes to in this world.
+#[derive(Debug)]
+pub(crate) struct Placement<'w> {
+    /// Each of these can honour all that the commit asks for.
+    pub(crate) nodes: Vec<&'w Node>,
+    pub(crate) zone: Id,
+    pub(crate) shape: Option<Id>,
+    pub(crate) image: Id,
+    pub(crate) vpc: Id,
+    pub(crate) subnet: Id,
+    pub(crate) processors: u32,
+    pub(crate) memory: u32,
+    pub(crate) wants_host_address: bool,
+}
+
+impl<'w> Placement<'w> {
+    /// Reports every reason why the unit cannot be placed.
+    pub(crate) fn of(world: &'w World, unit: &Unit) -> Result<Self, Vec<Blocked>> {
+        let (Some(pod), Some(commit)) = (world.pod(unit.pod), world.commit(unit.commit)) else {
+            let lost = Diagnostic::error("unit_damaged", "the unit's pod or commit is missing");
+            return Err(vec![Blocked::new(unit, "machine", lost)]);
+        };
+        let spec = &commit.spec;
+        let resolved = world.resolver(pod).resolve_unit(spec).map_err(|failures| {
+            let mut blocked: Vec<_> = failures.into_iter().map(|it| unresolved(unit, it)).collect();
+            // With no zone to go by, what no node at all can honour is still worth hearing now.
+            blocked.extend(able(unit, spec, world.nodes().collect()).err().into_iter().flatten());
+            blocked
+        })?;
+        let nodes = able(unit, spec, candidates(world, unit, &resolved)?)?;
+        let (processors, memory) = size(world, &spec.machine, resolved.shape.as_ref());
+        Ok(Self {
+            nodes,
+            zone: id(&resolved.zone),
+            shape: resolved.shape.as_ref().map(id),
+            image: id(&resolved.image),
+            vpc: id(&resolved.vpc),
+            subnet: id(&resolved.subnet),
+            processors,
+            memory,
+            wants_host_address: spec.machine.host_address != Some(false),
+        })
+    }
+}
+
+/// The world made the entry from an id, so it parses.
+fn id(entry: &Entry) -> Id {
+    entry.id.parse().unwrap_or_default()
+}
+
+fn unresolved(unit: &Unit, Unresolved { path, error, .. }: Unresolved) -> Blocked {
+    let diagnostic = Diagnostic::error(error.code(), error.to_string()).with_help(error.help());
+    Blocked::new(unit, path, diagnostic)
+}
+
+fn candidates<'w>(
+    world: &'w World,
+    unit: &Unit,
+    resolved: &ResolvedUnit,
+) -> Result<Vec<&'w Node>, Vec<Blocked>> {
+    let (zone, pinned) = (id(&resolved.zone), resolved.node.as_ref().map(id));
+    let nodes: Vec<_> = world
+        .nodes()
+        .filter(|node| node.zone == zone && pinned.is_none_or(|pinned| pinned == node.id))
+        .collect();
+    if nodes.is_empty() {
+        let name = &resolved.zone.name;
+        let diagnostic = Diagnostic::error("zone_empty", format!("zone `{name}` has no node"))
+            .with_help(format!("choose another zone, or start the daemon with `--zone {name}`"));
+        return Err(vec![Blocked::new(unit, "machine.zone", diagnostic)]);
+    }
+    Ok(nodes)
+}
+
+/// The nodes that can honour the spec or, if none can, the objections of the one that comes closest.
+fn able<'w>(
+    unit: &Unit,
+    spec: &UnitSpec,
+    nodes: Vec<&'w Node>,
+) -> Result<Vec<&'w Node>, Vec<Blocked>> {
+    let (able, unable): (Vec<_>, Vec<_>) = nodes
+        .into_iter()
+        .map(|node| (node, objections(unit, spec, node)))
+        .partition(|(_, objections)| objections.is_empty());
+    match unable.into_iter().map(|(_, objections)| objections).min_by_key(Vec::len) {
+        Some(objections) if able.is_empty() => Err(objections),
+        _ => Ok(able.into_iter().map(|(node, _)| node).collect()),
+    }
+}
+
+fn objections(unit: &Unit, spec: &UnitSpec, node: &Node) -> Vec<Blocked> {
+    let offer = &node.offer;
+    let unhonoured = demands(spec).filter(|(feature, _)| !offer.features.contains(feature));
+    let unhonoured = unhonoured.map(|(feature, path)| {
+        let key = path.trim_start_matches("machine.");
+        let message = format!(
+            "the {} runtime of node `{}` cannot honour `{key}`: it needs {}",
+            offer.runtime,
+            offer.name,
+            feature.needs()
+        );
+        let diagnostic = Diagnostic::error("feature_unavailable", message)
+            .with_help(format!("remove `{key}` to run the unit here"));
+        Blocked::new(unit, path, diagnostic)
+    });
+    let ports = spec.machine.node_ports.iter().map(|port| port.external_port).enumerate();
+    let outside =
+        ports.filter(|(_, port)| !offer.node_ports.contains(*port)).map(|(index, port)| {
+            let range = &offer.node_ports;
+            let message = format!("port {port} is outside the node ports of this node, {range}");
+            let diagnostic =
+                Diagnostic::error("invalid_external_port", message).with_help(format!(
+                    "choose one of those, or start the daemon with `--node-ports {port},{range}`"
+                ));
+            Blocked::new(unit, format!("machine.nodePorts.{index}.externalPort"), diagnostic)
+        });
+    unhonoured.chain(outside).collect()
+}
+
+/// A fixed shape overrides the unit, and a flexible one only fills in for it.
+fn size(world: &World, machine: &Machine, shape: Option<&Entry>) -> (u32, u32) {
+    let (processors, memory) = match shape.and_then(|shape| world.body(shape)) {
+        Some(&Body::Shape { processors, memory, flexible: false }) => (processors, memory),
+        Some(&Body::Shape { processors, memory, flexible: true }) => {
+            (machine.processors.unwrap_or(processors), machine.memory.unwrap_or(memory))
+        }
+        _ => (machine.processors.unwrap_or(0), machine.memory.unwrap_or(0)),
+    };
+    (processors.max(1), memory.max(MIN_MEMORY))
+}

@@ -1,0 +1,265 @@
+//! What the store holds. The JSON form of these types is the stored format.
+
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use pritunl_spec::{CommitId, Declaration, Kind, UnitSpec};
+use serde::{Deserialize, Serialize};
+
+use crate::{Id, NodeOffer};
+
+/// A group of units, applied together.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Pod {
+    /// Its id.
+    pub id: Id,
+    /// The name of the organisation that owns it.
+    pub organization: String,
+    /// Unique in the organisation.
+    pub name: String,
+}
+
+/// One Markdown file over time.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Unit {
+    /// Its id.
+    pub id: Id,
+    /// Its pod.
+    pub pod: Id,
+    /// Unique in the pod.
+    pub name: String,
+    /// How many deployments the planner keeps.
+    pub count: u32,
+    /// The `count` last seen in the file. Only a change to it overrides scaling.
+    pub file_count: u32,
+    /// The commit that new deployments get.
+    pub commit: Id,
+    /// Its file is gone, and it goes with its last deployment.
+    pub removed: bool,
+}
+
+/// One version of a unit's file.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Commit {
+    /// The record's id. A file that returns to an earlier text gets a new record.
+    pub id: Id,
+    /// Its unit.
+    pub unit: Id,
+    /// Its place in the unit's history, from 1.
+    pub index: u32,
+    /// The commit id that users see.
+    pub hash: CommitId,
+    /// When it was applied.
+    pub created: Timestamp,
+    /// The Markdown.
+    pub text: String,
+    /// What the Markdown said, parsed once.
+    pub spec: UnitSpec,
+}
+
+/// One machine of a unit, with every choice made.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Deployment {
+    /// Its id.
+    pub id: Id,
+    /// Its unit.
+    pub unit: Id,
+    /// Orders the unit's deployments, oldest first.
+    pub sequence: u64,
+    /// The commit that it runs.
+    pub commit: Id,
+    /// When it was planned.
+    pub created: Timestamp,
+    /// The node that runs it.
+    pub node: Id,
+    /// The runtime that it runs on.
+    pub runtime: String,
+    /// Its zone.
+    pub zone: Id,
+    /// Its shape, if it has one.
+    pub shape: Option<Id>,
+    /// Its image.
+    pub image: Id,
+    /// Its VPC.
+    pub vpc: Id,
+    /// Its subnet.
+    pub subnet: Id,
+    /// Its private IPv4 address, from which the IPv6 one follows.
+    pub address: Ipv4Addr,
+    /// Which of its node's host addresses it has. The node's host network may move.
+    pub host_slot: Option<u32>,
+    /// How many processors it may use.
+    pub processors: u32,
+    /// How much memory it may use, in MiB.
+    pub memory: u32,
+    /// How many reboots have been asked for.
+    pub reboots: u64,
+    /// How many retries have been asked for.
+    pub retries: u64,
+    /// It is to be stopped and erased.
+    pub destroying: bool,
+}
+
+/// Where a deployment is in its life, as its node sees it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Stage {
+    /// Being started, or in its boot run.
+    Starting,
+    /// Past its boot run.
+    Running,
+    /// Withdrawn from views and node ports, and about to stop.
+    Stopping,
+    /// Not running.
+    Stopped,
+    /// Stopped and erased, so it can be forgotten.
+    Destroyed,
+}
+
+/// How a deployment is doing.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Condition {
+    /// Too early to say.
+    Unknown,
+    /// Every block succeeded and every service is up.
+    Healthy,
+    /// Unhealthy, and trying again by itself.
+    Recovering,
+    /// Unhealthy, until something around it changes.
+    Failing,
+    /// Unhealthy, until an operator steps in.
+    Failed,
+}
+
+/// What a node last said about a deployment.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The deployment.
+    pub deployment: Id,
+    /// Where it is in its life.
+    pub stage: Stage,
+    /// How it is doing.
+    pub condition: Condition,
+    /// What it is doing, or what is wrong.
+    pub detail: Option<String>,
+    /// The [`Deployment::reboots`] that have been acted on.
+    pub reboots: u64,
+    /// The [`Deployment::retries`] that have been acted on.
+    pub retries: u64,
+}
+
+impl Report {
+    /// A report that takes every request made so far of the deployment as acted on.
+    pub fn new(deployment: &Deployment, stage: Stage, condition: Condition) -> Self {
+        let Deployment { id, reboots, retries, .. } = *deployment;
+        Self { deployment: id, stage, condition, detail: None, reboots, retries }
+    }
+
+    /// Adds what it is doing, or what is wrong.
+    #[must_use]
+    pub fn with_detail(self, detail: impl Into<String>) -> Self {
+        Self { detail: Some(detail.into()), ..self }
+    }
+}
+
+/// A host that runs deployments.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Node {
+    /// Its id.
+    pub id: Id,
+    /// Its zone.
+    pub zone: Id,
+    /// What it said of itself when it last started.
+    pub offer: NodeOffer,
+}
+
+/// Anything that `resources.yaml` can declare.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Resource {
+    pub(crate) id: Id,
+    /// `None` for what every organisation sees.
+    pub(crate) organization: Option<String>,
+    pub(crate) pod: Option<Id>,
+    pub(crate) parent: Option<Id>,
+    pub(crate) current: Declaration,
+    /// What the file last said, if a command has replaced it since.
+    pub(crate) overridden: Option<Declaration>,
+}
+
+impl Resource {
+    pub(crate) fn new(id: Id, organization: Option<&str>, current: Declaration) -> Self {
+        let organization = organization.map(str::to_owned);
+        Self { id, organization, pod: None, parent: None, current, overridden: None }
+    }
+}
+
+/// The first part of a record's key in the store.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Table {
+    Node,
+    Pod,
+    Unit,
+    Commit,
+    Deployment,
+    Report,
+    Resource,
+    /// Resources that are stored encrypted.
+    Sealed,
+}
+
+pub(crate) type Key = (Table, Id);
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Record {
+    Node(Arc<Node>),
+    Pod(Arc<Pod>),
+    Unit(Arc<Unit>),
+    Commit(Arc<Commit>),
+    Deployment(Arc<Deployment>),
+    Report(Arc<Report>),
+    Resource(Arc<Resource>),
+}
+
+impl Record {
+    pub(crate) fn key(&self) -> Key {
+        match self {
+            Self::Node(it) => (Table::Node, it.id),
+            Self::Pod(it) => (Table::Pod, it.id),
+            Self::Unit(it) => (Table::Unit, it.id),
+            Self::Commit(it) => (Table::Commit, it.id),
+            Self::Deployment(it) => (Table::Deployment, it.id),
+            Self::Report(it) => (Table::Report, it.deployment),
+            Self::Resource(it) => it.key(),
+        }
+    }
+}
+
+impl Resource {
+    pub(crate) fn key(&self) -> Key {
+        let sealed = matches!(self.current.kind(), Kind::Secret | Kind::Certificate);
+        (if sealed { Table::Sealed } else { Table::Resource }, self.id)
+    }
+}
+
+macro_rules! into_record {
+    ($($name:ident),*) => {$(
+        impl From<$name> for Record {
+            fn from(record: $name) -> Self {
+                Self::$name(Arc::new(record))
+            }
+        }
+    )*};
+}
+
+into_record!(Node, Pod, Unit, Commit, Deployment, Report, Resource);

@@ -1,0 +1,75 @@
+//! The world, as references see it.
+
+use pritunl_resolve::{self as resolve, Entry, Inventory};
+use pritunl_spec::{Kind, Resource as Body, Sensitive};
+
+use super::World;
+use crate::{Condition, Id, Unit};
+
+impl Inventory for World {
+    fn find(&self, organization: &str, kind: Kind, name: &str) -> Vec<Entry> {
+        [Some(organization), None]
+            .into_iter()
+            .flat_map(|owner| self.indexes.named(owner, kind, name))
+            .filter_map(|id| self.entry(kind, name, id))
+            .collect()
+    }
+
+    fn names(&self, organization: &str, kind: Kind) -> Vec<String> {
+        [Some(organization), None]
+            .into_iter()
+            .flat_map(|owner| self.indexes.of_kind(owner, kind))
+            .filter_map(|(name, id)| Some(self.entry(kind, name, id)?.name))
+            .collect()
+    }
+
+    fn pod(&self, _: &str, entry: &Entry) -> Option<resolve::Pod> {
+        let units = self.units_of(entry.id.parse().ok()?).into_iter().filter(|unit| !unit.removed);
+        let units = units.map(|unit| self.published_unit(unit)).collect();
+        Some(resolve::Pod::new(&entry.id, &entry.name, units))
+    }
+
+    fn secret(&self, _: &str, entry: &Entry) -> Option<resolve::Secret> {
+        let Body::Secret { data } = self.body(entry)? else { return None };
+        let data = data.clone().unwrap_or_else(|| Sensitive::new("{}"));
+        Some(resolve::Secret::json(&entry.id, &entry.name, data))
+    }
+
+    fn certificate(&self, _: &str, entry: &Entry) -> Option<resolve::Certificate> {
+        let Body::Certificate { certificate, key } = self.body(entry)? else { return None };
+        let chain = certificate.clone().unwrap_or_default();
+        let key = key.clone().unwrap_or_else(|| Sensitive::new(""));
+        Some(resolve::Certificate::text(&entry.id, &entry.name, chain, key))
+    }
+}
+
+impl World {
+    pub(crate) fn body(&self, entry: &Entry) -> Option<&Body> {
+        Some(&self.resource(entry.id.parse().ok()?)?.current.resource)
+    }
+
+    fn entry(&self, kind: Kind, name: &str, id: Id) -> Option<Entry> {
+        let (pod, parent) = match kind {
+            Kind::Pod => (None, None),
+            Kind::Node => (None, Some(self.node(id)?.zone)),
+            Kind::Unit => (Some(self.unit(id).filter(|unit| !unit.removed)?.pod), None),
+            _ => self.resource(id).map(|resource| (resource.pod, resource.parent))?,
+        };
+        let mut entry = Entry::new(id.to_string(), kind, name);
+        entry.pod = pod.and_then(|pod| self.pod(pod)).map(|pod| pod.name.clone());
+        entry.parent = parent.map(|parent| parent.to_string());
+        Some(entry)
+    }
+
+    fn published_unit(&self, unit: &Unit) -> resolve::Unit {
+        let members = self
+            .deployments_of(unit.id)
+            .filter(|deployment| self.is_published(deployment))
+            .map(|deployment| {
+                let healthy = self.condition(deployment) == Condition::Healthy;
+                resolve::Member::new(deployment.id.to_string(), healthy, self.addresses(deployment))
+            })
+            .collect();
+        resolve::Unit::new(unit.id.to_string(), &unit.name, unit.count, members)
+    }
+}

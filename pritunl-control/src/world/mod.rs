@@ -1,0 +1,198 @@
+//! The whole state at one revision.
+
+mod index;
+mod inventory;
+mod network;
+mod select;
+mod view;
+
+use imbl::OrdMap;
+use pritunl_resolve::Resolver;
+use pritunl_spec::Kind;
+
+use self::index::Indexes;
+pub use self::network::Vpc;
+pub use self::select::Selection;
+use crate::records::{Key, Record, Resource, Table};
+use crate::{Commit, Condition, Deployment, Id, Node, Pod, Report, Stage, Unit};
+
+/// The whole state at one revision. It never changes, and a clone costs nothing.
+#[derive(Debug, Clone, Default)]
+pub struct World {
+    pub(crate) revision: u64,
+    records: OrdMap<Key, Record>,
+    pub(crate) indexes: Indexes,
+}
+
+macro_rules! getters {
+    ($($(#[$doc:meta])* $getter:ident: $record:ident;)*) => {$(
+        $(#[$doc])*
+        pub fn $getter(&self, id: Id) -> Option<&$record> {
+            match self.record((Table::$record, id)) {
+                Some(Record::$record(record)) => Some(record),
+                _ => None,
+            }
+        }
+    )*};
+}
+
+impl World {
+    /// The store's revision that this is the state at.
+    pub fn revision(&self) -> u64 {
+        self.revision
+    }
+
+    getters! {
+        /// The node with this id.
+        node: Node;
+        /// The pod with this id.
+        pod: Pod;
+        /// The unit with this id.
+        unit: Unit;
+        /// The commit with this record id.
+        commit: Commit;
+        /// The deployment with this id.
+        deployment: Deployment;
+        /// The last report on the deployment with this id.
+        report: Report;
+    }
+
+    /// Every node.
+    pub fn nodes(&self) -> impl Iterator<Item = &Node> {
+        self.ids(Table::Node).filter_map(|id| self.node(id))
+    }
+
+    /// Every deployment.
+    pub fn deployments(&self) -> impl Iterator<Item = &Deployment> {
+        self.ids(Table::Deployment).filter_map(|id| self.deployment(id))
+    }
+
+    /// An organisation's pods, by name.
+    pub fn pods_of<'a>(&'a self, organization: &str) -> impl Iterator<Item = &'a Pod> + use<'a> {
+        self.indexes.of_kind(Some(organization), Kind::Pod).filter_map(|(_, id)| self.pod(id))
+    }
+
+    /// A pod's units, by name.
+    pub fn units_of(&self, pod: Id) -> Vec<&Unit> {
+        let mut units: Vec<_> = self.indexes.children(pod).filter_map(|id| self.unit(id)).collect();
+        units.sort_by_key(|unit| &unit.name);
+        units
+    }
+
+    /// A unit's deployments, oldest first.
+    pub fn deployments_of(&self, unit: Id) -> impl Iterator<Item = &Deployment> {
+        self.indexes.deployments_of(unit).filter_map(|id| self.deployment(id))
+    }
+
+    /// The deployments that a node runs.
+    pub fn deployments_on(&self, node: Id) -> impl Iterator<Item = &Deployment> {
+        self.indexes.children(node).filter_map(|id| self.deployment(id))
+    }
+
+    /// A unit's history, oldest first.
+    pub fn commits_of(&self, unit: Id) -> Vec<&Commit> {
+        let mut commits: Vec<_> =
+            self.indexes.children(unit).filter_map(|id| self.commit(id)).collect();
+        commits.sort_by_key(|commit| commit.index);
+        commits
+    }
+
+    /// How a deployment is doing. It is unknown while a request of it is still open.
+    pub fn condition(&self, deployment: &Deployment) -> Condition {
+        match self.report(deployment.id) {
+            Some(report) if report.reboots < deployment.reboots => Condition::Unknown,
+            Some(report) if report.condition == Condition::Healthy => Condition::Healthy,
+            Some(report) if report.retries >= deployment.retries => report.condition,
+            _ => Condition::Unknown,
+        }
+    }
+
+    /// Whether a deployment's addresses belong in views and node ports.
+    pub fn is_published(&self, deployment: &Deployment) -> bool {
+        let stage = self.report(deployment.id).map_or(Stage::Starting, |report| report.stage);
+        !deployment.destroying && matches!(stage, Stage::Starting | Stage::Running)
+    }
+
+    /// A deployment is protected while both its own commit and its unit's newest say so.
+    pub(crate) fn is_protected(&self, deployment: &Deployment) -> bool {
+        let newest = self.unit(deployment.unit).map_or(deployment.commit, |unit| unit.commit);
+        [deployment.commit, newest].into_iter().all(|id| {
+            self.commit(id).is_some_and(|it| it.spec.machine.delete_protection == Some(true))
+        })
+    }
+
+    /// The name that commands take for a deployment, such as `web/1`.
+    pub(crate) fn label(&self, deployment: &Deployment) -> String {
+        let unit = self.unit(deployment.unit).map_or("", |unit| &unit.name);
+        let older = self.indexes.deployments_of(deployment.unit);
+        format!("{unit}/{}", older.take_while(|id| *id != deployment.id).count())
+    }
+
+    pub(crate) fn pod_of(&self, unit: Id) -> Option<&Pod> {
+        self.pod(self.unit(unit)?.pod)
+    }
+
+    pub(crate) fn resolver<'a>(&'a self, pod: &'a Pod) -> Resolver<'a> {
+        Resolver::new(self, &pod.organization).in_pod(&pod.name)
+    }
+
+    pub(crate) fn resource(&self, id: Id) -> Option<&Resource> {
+        match self.record((Table::Resource, id)).or_else(|| self.record((Table::Sealed, id))) {
+            Some(Record::Resource(resource)) => Some(resource),
+            _ => None,
+        }
+    }
+
+    /// The resources of this kind and name that an organisation owns, or with `None`, that none do.
+    pub(crate) fn resources_named(
+        &self,
+        organization: Option<&str>,
+        kind: Kind,
+        name: &str,
+    ) -> Vec<&Resource> {
+        self.indexes.named(organization, kind, name).filter_map(|id| self.resource(id)).collect()
+    }
+
+    /// The resources that a pod declares, or that lie in a VPC or datacenter.
+    pub(crate) fn resources_in(&self, parent: Id) -> impl Iterator<Item = &Resource> {
+        self.indexes.children(parent).filter_map(|id| self.resource(id))
+    }
+
+    pub(crate) fn record(&self, key: Key) -> Option<&Record> {
+        self.records.get(&key)
+    }
+
+    fn ids(&self, table: Table) -> impl Iterator<Item = Id> {
+        self.records.range((table, Id::MIN)..=(table, Id::MAX)).map(|((_, id), _)| *id)
+    }
+
+    /// Puts or deletes one record.
+    pub(crate) fn set(&mut self, key: Key, record: Option<Record>) {
+        let old = match record.clone() {
+            Some(record) => self.records.insert(key, record),
+            None => self.records.remove(&key),
+        };
+        if let Some(old) = old {
+            self.reindex(&old, false);
+        }
+        if let Some(new) = record {
+            self.reindex(&new, true);
+        }
+    }
+
+    /// Takes in a batch from the store. Indexing a record needs its owner, so owners are put first
+    /// and deleted last.
+    pub(crate) fn absorb(&mut self, revision: u64, mut changes: Vec<(Key, Option<Record>)>) {
+        changes.sort_by_key(|(key, _)| *key);
+        let (puts, deletes): (Vec<_>, Vec<_>) = changes.into_iter().partition(|it| it.1.is_some());
+        for (key, record) in puts.into_iter().chain(deletes.into_iter().rev()) {
+            self.set(key, record);
+        }
+        self.revision = revision;
+    }
+
+    /// A world with no records whose stamps carry on from this one's.
+    pub(crate) fn emptied(&self) -> Self {
+        Self { indexes: self.indexes.emptied(), ..Self::default() }
+    }
+}

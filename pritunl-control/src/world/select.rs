@@ -1,0 +1,61 @@
+//! The names that commands take: `[POD:]UNIT[/N]`.
+
+use pritunl_resolve::{Inventory, ResolveError, Resolver};
+use pritunl_spec::{Kind, Reference};
+
+use super::World;
+use crate::{ControlError, Deployment, Unit};
+
+/// What a name such as `web`, `web/1` or `shop:web/1` stands for.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Selection<'a> {
+    /// The unit.
+    pub unit: &'a Unit,
+    /// The one deployment that was named, or else all of the unit's, oldest first.
+    pub deployments: Vec<&'a Deployment>,
+}
+
+impl World {
+    /// Finds `[POD:]UNIT[/N]` in an organisation.
+    pub fn select(&self, organization: &str, target: &str) -> Result<Selection<'_>, ControlError> {
+        let (name, index) = target.split_once('/').map_or((target, None), |(a, b)| (a, Some(b)));
+        let unit = self.select_unit(organization, name)?;
+        let mut deployments: Vec<_> = self.deployments_of(unit.id).collect();
+        if let Some(index) = index {
+            let chosen = index.parse().ok().and_then(|index: usize| deployments.get(index));
+            let count = deployments.len();
+            deployments = vec![*chosen.ok_or_else(|| {
+                let hint = format!("`{name}` has {count}, numbered from 0");
+                ControlError::NotFound(format!("there is no deployment `{target}`: {hint}"))
+            })?];
+        }
+        Ok(Selection { unit, deployments })
+    }
+
+    /// Finds `[POD:]UNIT` in an organisation.
+    pub fn select_unit(&self, organization: &str, target: &str) -> Result<&Unit, ControlError> {
+        let (pod, name) = target.split_once(':').map_or((None, target), |(a, b)| (Some(a), b));
+        let mut found = self.find(organization, Kind::Unit, name);
+        found.retain(|entry| pod.is_none() || entry.pod.as_deref() == pod);
+        if found.len() > 1 {
+            let mut forms: Vec<_> = found
+                .iter()
+                .filter_map(|entry| Some(format!("`{}:{name}`", entry.pod.as_ref()?)))
+                .collect();
+            forms.sort();
+            let message = format!("`{name}` is in several pods: use {}", forms.join(" or "));
+            return Err(ControlError::refused("unit_ambiguous", message));
+        }
+        found.first().and_then(|entry| self.unit(entry.id.parse().ok()?)).ok_or_else(|| {
+            let reference = Reference::new(Kind::Unit, name);
+            let hint = match Resolver::new(self, organization).resolve(&reference) {
+                Err(ResolveError::Unknown { known, .. }) if !known.is_empty() => {
+                    format!("; did you mean `{}`?", known[0])
+                }
+                _ => String::new(),
+            };
+            ControlError::NotFound(format!("there is no unit `{target}`{hint}"))
+        })
+    }
+}

@@ -1,0 +1,122 @@
+//! What one deployment may read.
+
+use std::net::IpAddr;
+
+use pritunl_resolve::{self as resolve, Surroundings, View};
+use pritunl_spec::{Kind, Machine};
+
+use super::World;
+use crate::{Deployment, Pod, Vpc};
+
+impl World {
+    /// All that a deployment may read.
+    pub fn view(&self, deployment: &Deployment) -> Option<View> {
+        let pod = self.pod_of(deployment.unit)?;
+        let machine = &self.commit(deployment.commit)?.spec.machine;
+        let vpc = self.vpc(deployment.vpc)?;
+        let mut own = Surroundings::default();
+        own.instance = self.own_instance(deployment, pod, machine, vpc);
+        own.node = self.own_node(deployment)?;
+        own.vpc = self.own_vpc(deployment, vpc)?;
+        own.subnet.id = deployment.subnet.to_string();
+        own.subnet.name = self.resource(deployment.subnet)?.current.name.clone();
+        own.subnet.network = self.subnet(deployment.subnet)?;
+        Some(self.resolver(pod).view(machine, own))
+    }
+
+    /// A number that changes whenever the deployment's view may have, and costs far less than the
+    /// view. It means something only among the worlds of one [`Control`](crate::Control).
+    pub fn view_stamp(&self, deployment: &Deployment) -> Option<u64> {
+        let pod = self.pod_of(deployment.unit)?;
+        let machine = &self.commit(deployment.commit)?.spec.machine;
+        let granted =
+            [&machine.pods, &machine.secrets, &machine.certificates].into_iter().flatten();
+        granted
+            .map(|reference| (reference.kind, &reference.name))
+            .chain([(Kind::Pod, &pod.name)])
+            .map(|(kind, name)| self.indexes.stamp(&pod.organization, kind, name))
+            .max()
+    }
+
+    fn own_instance(
+        &self,
+        deployment: &Deployment,
+        pod: &Pod,
+        machine: &Machine,
+        vpc: Vpc,
+    ) -> resolve::Instance {
+        let organization = self.indexes.named(None, Kind::Organization, &pod.organization).next();
+        let on = |flag: Option<bool>| flag == Some(true);
+        let mut own = resolve::Instance::default();
+        own.id = deployment.id.to_string();
+        own.name = machine.name.clone();
+        own.organization = organization.unwrap_or_default().to_string();
+        own.zone = deployment.zone.to_string();
+        own.vpc = deployment.vpc.to_string();
+        own.subnet = deployment.subnet.to_string();
+        own.node = deployment.node.to_string();
+        own.shape = deployment.shape.unwrap_or_default().to_string();
+        own.image = deployment.image.to_string();
+        own.deployment = deployment.id.to_string();
+
+        own.state = "running".to_owned();
+        own.action = if deployment.destroying { "destroy" } else { "start" }.to_owned();
+        own.timestamp = deployment.created.strftime("%Y-%m-%d %H:%M:%S%.3f +0000 UTC").to_string();
+        own.cloud_type = machine.cloud_type.map_or("linux".to_owned(), |it| it.to_string());
+        own.system_kind = "linux".to_owned();
+        own.memory = deployment.memory;
+        own.processors = deployment.processors;
+        own.roles = machine.roles.clone();
+        own.roles.sort();
+
+        own.uefi = on(machine.uefi);
+        own.secure_boot = on(machine.secure_boot);
+        own.tpm = on(machine.tpm);
+        own.dhcp_server = on(machine.dhcp_server);
+        own.delete_protection = self.is_protected(deployment);
+        own.skip_source_dest_check = on(machine.skip_source_dest_check);
+        own.vnc = on(machine.vnc);
+        own.gui = on(machine.gui);
+        own.no_public_address = !on(machine.public_address);
+        own.no_public_address6 = !on(machine.public_address6);
+
+        own.private_ips = vec![deployment.address];
+        own.private_ips6 = vec![vpc.address6(deployment.address)];
+        own.gateway_ips = vec![vpc.gateway()];
+        own.gateway_ips6 = vec![vpc.gateway6()];
+        own.host_ips = Vec::from_iter(self.host_address(deployment));
+        own.no_host_address = own.host_ips.is_empty();
+        if !machine.node_ports.is_empty() {
+            own.node_port_ips = own.private_ips.clone();
+        }
+        own
+    }
+
+    fn own_node(&self, deployment: &Deployment) -> Option<resolve::Node> {
+        let offer = &self.node(deployment.node)?.offer;
+        let mut own = resolve::Node::default();
+        own.id = deployment.node.to_string();
+        own.name = offer.name.clone();
+        for address in &offer.addresses {
+            match *address {
+                IpAddr::V4(address) => own.public_ips.push(address),
+                IpAddr::V6(address) => own.public_ips6.push(address),
+            }
+        }
+        Some(own)
+    }
+
+    fn own_vpc(&self, deployment: &Deployment, vpc: Vpc) -> Option<resolve::Vpc> {
+        let [a, b, c, ..] = deployment.vpc.0;
+        let mut own = resolve::Vpc::default();
+        own.id = deployment.vpc.to_string();
+        own.name = self.resource(deployment.vpc)?.current.name.clone();
+        own.vpc_id = u32::from_be_bytes([0, a, b, c]);
+        own.network = vpc.network;
+        own.network6 = vpc.network6;
+        own.subnets =
+            self.resources_in(deployment.vpc).filter_map(|it| self.subnet(it.id)).collect();
+        own.subnets.sort();
+        Some(own)
+    }
+}
