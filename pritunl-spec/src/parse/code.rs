@@ -103,3 +103,21 @@ impl Code {
         Diagnostic { severity, ..Diagnostic::error(text, message).with_help(help) }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::CODES;
+
+    #[test]
+    fn the_reference_lists_exactly_these_codes() {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/spec.md");
+        let page = std::fs::read_to_string(path).unwrap();
+        let (_, table) = page.split_once("| code | severity |").unwrap();
+        let rows = table.lines().skip(2).take_while(|line| line.starts_with('|'));
+        let listed: Vec<_> =
+            rows.map(|row| row.split(" | ").take(2).collect::<Vec<_>>().join(" ")).collect();
+        let coded: Vec<_> =
+            CODES.iter().map(|(code, severity)| format!("| `{code}` {severity}")).collect();
+        assert_eq!(listed, coded);
+    }
+}

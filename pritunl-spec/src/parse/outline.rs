@@ -33,7 +33,7 @@ pub(super) struct TooDeep(pub(super) usize);
 pub(super) fn outline(text: &Text) -> Result<Vec<Region<'_>>, TooDeep> {
     let sketches = sketch_lines(text);
     let options = ParseOptions { constructs: block_constructs(), ..ParseOptions::default() };
-    let mut regions = BTreeMap::new();
+    let mut found = BTreeMap::new();
     // A window is the first line of a node and then the lines from `next`. For a node too long
     // for one window, that leaves out its middle, which has no say in where it ends.
     let (mut first, mut next) = (0, 1);
@@ -44,9 +44,12 @@ pub(super) fn outline(text: &Text) -> Result<Vec<Region<'_>>, TooDeep> {
         // Only MDX, which is off, has syntax errors.
         let root = markdown::to_mdast(&source, &options).unwrap_or_else(|_| empty_root());
         let line_of = |row: usize| sketches[window[row]].0;
-        collect(text, &root, 0, &line_of, &mut regions)?;
+        collect(&root, 0, &line_of, &mut found)?;
         if end == sketches.len() {
-            return Ok(regions.into_values().collect());
+            return Ok(found
+                .into_iter()
+                .filter_map(|(first, it)| it.into_region(text, first))
+                .collect());
         }
         (first, next) = match last_node(&root).map(|node| rows(node).0) {
             Some(0) => (first, end - 1),
@@ -61,9 +64,10 @@ fn empty_root() -> Node {
 }
 
 /// The last node from whose first line parsing can start afresh.
-fn last_node(root: &Node) -> Option<&Node> {
-    match root.children()?.last()? {
-        Node::List(list) => list.children.last(),
+fn last_node(parent: &Node) -> Option<&Node> {
+    match parent.children()?.last()? {
+        // After an item with an open fence, the parser puts the other items in an inner list.
+        list @ Node::List(_) => last_node(list),
         node => Some(node),
     }
 }
@@ -77,31 +81,39 @@ fn rows(node: &Node) -> (usize, usize) {
     })
 }
 
-fn collect<'a>(
-    text: &'a Text,
+/// Adds comments, and code outside containers. A later window may correct where one ends.
+fn collect(
     node: &Node,
     depth: usize,
     line_of: &impl Fn(usize) -> usize,
-    regions: &mut BTreeMap<usize, Region<'a>>,
+    found: &mut BTreeMap<usize, Found>,
 ) -> Result<(), TooDeep> {
     let (first, last) = rows(node);
-    let (first, last) = (line_of(first), line_of(last));
     let depth = depth + usize::from(matches!(node, Node::Blockquote(_) | Node::ListItem(_)));
     if depth > MAX_DEPTH {
-        return Err(TooDeep(first));
+        return Err(TooDeep(line_of(first)));
     }
-    match node {
-        Node::Html(_) => drop(regions.insert(first, Region { fence: None, first, last })),
-        Node::Code(_) if depth == 0 => {
-            // Indented code is the same node as a fence.
-            if let fence @ Some(_) = Fence::parse(text.line(first)).filter(Fence::is_at_margin) {
-                regions.insert(first, Region { fence, first, last });
-            }
-        }
-        _ => {}
+    let is_comment = matches!(node, Node::Html(_));
+    if is_comment || (depth == 0 && matches!(node, Node::Code(_))) {
+        found.insert(line_of(first), Found { is_comment, last: line_of(last) });
     }
-    let mut children = node.children().into_iter().flatten();
-    children.try_for_each(|child| collect(text, child, depth, line_of, regions))
+    node.children()
+        .into_iter()
+        .flatten()
+        .try_for_each(|child| collect(child, depth, line_of, found))
+}
+
+struct Found {
+    is_comment: bool,
+    last: usize,
+}
+
+impl Found {
+    /// `None` for indented code, which the parser does not tell from a fence.
+    fn into_region(self, text: &Text, first: usize) -> Option<Region<'_>> {
+        let fence = Fence::parse(text.line(first)).filter(Fence::is_at_margin);
+        (self.is_comment || fence.is_some()).then_some(Region { fence, first, last: self.last })
+    }
 }
 
 /// Line numbers and sketches, ending with a line of prose that only an unclosed region takes in.

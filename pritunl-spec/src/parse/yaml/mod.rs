@@ -17,7 +17,7 @@ use super::code::Code;
 use super::report::Report;
 use super::tree::{Node, Value};
 
-/// How much aliases may add to a file, counting a byte of text or a value as 1.
+/// How far aliases may take a file past twice its size, counting a value or a byte of text as 1.
 const ALIAS_ALLOWANCE: usize = 256 * 1024;
 
 const QUOTE_IT: &str =
@@ -60,7 +60,7 @@ fn document(source: &str, budget: &Budget, report: &Report) -> Option<Node> {
     }
     let parser = || serde_yaml::Deserializer::from_str(source);
     let base = report.locate(source).start;
-    let tree = Shape::new(budget).deserialize(parser()).and_then(|mut node| {
+    let tree = Shape::new(source, budget).deserialize(parser()).and_then(|mut node| {
         if !matches!(node.value, Value::Null) {
             Fill { node: &mut node, cursor: &mut Cursor::new(source, base) }
                 .deserialize(parser())?;
@@ -81,11 +81,12 @@ fn explain(source: &str, error: &serde_yaml::Error, fault: Option<Fault>, report
         start..start + 1
     };
     let syntax_error = || IgnoredAny::deserialize(serde_yaml::Deserializer::from_str(source)).err();
-    match fault {
+    let parser_gave_up =
+        || error.to_string().starts_with("repetition limit").then_some(Fault::Size);
+    match fault.or_else(parser_gave_up) {
         Some(Fault::Depth) => guard::too_deep(&place(error), report),
         Some(Fault::Size) => {
-            let message =
-                "aliases add more than the limit: 256 KiB beyond the size of the YAML itself";
+            let message = "aliases repeat more of this YAML than the limit allows";
             report.add(
                 Code::YamlAliasesTooLarge,
                 &place(error),
@@ -103,7 +104,7 @@ fn explain(source: &str, error: &serde_yaml::Error, fault: Option<Fault>, report
                 Code::YamlInvalid,
                 &place(error),
                 "cannot read this value",
-                "remove its tag or aliases",
+                "remove its tag",
             ),
         },
     }

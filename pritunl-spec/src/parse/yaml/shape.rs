@@ -51,11 +51,15 @@ impl Budget {
 pub(super) struct Shape<'a> {
     budget: &'a Budget,
     depth: usize,
+    /// What a number costs. Its text is not lent, so this is the most that any may have.
+    number_bytes: usize,
 }
 
 impl<'a> Shape<'a> {
-    pub(super) fn new(budget: &'a Budget) -> Self {
-        Self { budget, depth: 0 }
+    pub(super) fn new(source: &str, budget: &'a Budget) -> Self {
+        let may_repeat = source.contains('&') && source.contains('*');
+        let digit_runs = source.split(|c: char| !c.is_ascii_digit()).filter(|_| may_repeat);
+        Self { budget, depth: 0, number_bytes: digit_runs.map(str::len).max().unwrap_or_default() }
     }
 
     fn node<E: de::Error>(self, value: Value) -> Result<Node, E> {
@@ -86,7 +90,7 @@ impl<'de> DeserializeSeed<'de> for Shape<'_> {
 macro_rules! visit_typed_scalars {
     ($($method:ident: $type:ty),+) => {$(
         fn $method<E: de::Error>(self, _: $type) -> Result<Node, E> {
-            self.scalar(false)
+            self.budget.spend(self.number_bytes).and_then(|()| self.scalar(false))
         }
     )+};
 }

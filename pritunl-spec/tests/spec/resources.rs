@@ -1,0 +1,105 @@
+//! `resources.yaml`.
+
+use pritunl_spec::{Declaration, Resource, Span, parse_resources};
+use serde_json::json;
+
+use crate::{RESOURCES, summary};
+
+#[test]
+fn every_kind_is_read() {
+    let file = parse_resources(RESOURCES);
+    assert_eq!(file.diagnostics, []);
+    let resources: Vec<_> = file.declarations.iter().map(|it| &it.resource).collect();
+    let pem = "-----BEGIN CERTIFICATE-----\nbm90IHJlYWw=\n-----END CERTIFICATE-----\n";
+    assert_eq!(
+        json!(resources),
+        json!([
+            {"vpc": {"network": "10.8.0.0/16", "network6": "fd00:8::/64", "datacenter": "+/datacenter/north"}},
+            {"subnet": {"vpc": "+/vpc/main", "network": "10.8.1.0/24"}},
+            {"firewall": {"roles": ["storefront"], "ingress": [
+                {"protocol": "all", "ports": null, "sources": [{"network": "192.0.2.0/24"}]}
+            ]}},
+            {"secret": {"data": r#"{"token":"swordfish"}"#}},
+            {"certificate": {"certificate": pem, "key": null}},
+            {"disk": {"count": 2, "size": 5, "filesystem": "xfs", "shared": true}},
+            {"shape": {"processors": 4, "memory": 4096, "flexible": false}},
+            {"zone": {"datacenter": "+/datacenter/north"}},
+            "datacenter",
+            "organization",
+            {"other": "domain"},
+        ])
+    );
+    assert_eq!(
+        serde_json::from_value::<Vec<Declaration>>(json!(file.declarations)).unwrap(),
+        file.declarations
+    );
+    assert_eq!(
+        [file.span(1, "network"), file.span(1, "")],
+        [Span::new(10, 10, 11), Span::new(8, 7, 5)]
+    );
+    assert_eq!(file, parse_resources(&format!("\u{feff}{}", RESOURCES.replace('\n', "\r\n"))));
+    assert!(!format!("{file:?}").contains("swordfish"));
+}
+
+#[test]
+fn problems_have_codes_and_places() {
+    let vpc = "kind: vpc\nname: v\nnetwork: 10.0.0.0/8\n";
+    let subnet =
+        |vpc| format!("kind: subnet\nname: s\nnetwork: 10.0.0.0/9\nvpc: +/vpc/{vpc}\n---\n");
+    for (text, expected) in [
+        ("%YAML 1.1\n---\n# none yet\n...\n".into(), ""),
+        ("kind: secrets\nname: a".into(), "1:7 resource_kind_invalid"),
+        ("kind: unit\nname: self".into(), "1:7 resource_kind_invalid, 2:7 resource_name_invalid"),
+        ("- kind: vpc".into(), "1:3 resource_kind_invalid"),
+        ("kind: disk\nname: d\nfilesystem: ntfs".into(), "2:7 key_missing, 3:13 value_invalid"),
+        ("kind: certificate\nname: c\nkey: key.pem".into(), "3:6 certificate_invalid"),
+        ("kind: plan\nname: p\nstatements: []".into(), "3:1 key_unknown"),
+        (vpc.replace(".0/", ".1/"), "3:10 network_invalid"),
+        (vpc.replace("10.", "010."), "3:10 network_invalid"),
+        (format!("{vpc}network6: fd00::/48"), "4:11 network_invalid"),
+        (format!("{vpc}---\n{vpc}"), "6:7 resource_duplicate"),
+        (format!("{vpc}---\n{vpc}datacenter: +/datacenter/other"), ""),
+        (subnet("a") + &subnet("a"), "7:7 resource_duplicate"),
+        (subnet("a") + &subnet("b"), ""),
+    ] {
+        assert_eq!(summary(&parse_resources(&text).diagnostics).join(", "), expected, "{text}");
+    }
+}
+
+#[test]
+fn secret_values_lose_no_character() {
+    let data =
+        "{a: 0123, b: 1.10, c: yes, d: 5432, e: true, f: '7', g: [0x1F, ~, 1.5], h: \"é\\n\"}";
+    let file = parse_resources(&format!("kind: secret\nname: s\ndata: {data}"));
+    let Resource::Secret { data: Some(data) } = &file.declarations[0].resource else {
+        panic!("{file:?}")
+    };
+    assert_eq!(
+        data.expose(),
+        r#"{"a":"0123","b":"1.10","c":"yes","d":5432,"e":true,"f":"7","g":["0x1F",null,1.5],"h":"é\n"}"#
+    );
+}
+
+#[test]
+fn no_problem_shows_a_secret() {
+    for rest in [
+        "data: swordfish",
+        "data: [swordfish]",
+        "swordfish: x",
+        "  swordfish",
+        "data: {a: !swordfish }",
+        "data: {a: *swordfish}",
+        "data: {a: !!int swordfish}",
+        "data: {swordfish: 1, swordfish: 2}",
+        "data: {swordfish: \"open}",
+        "---\nswordfish",
+        "---\nname: a\nkind: secret\n  swordfish",
+        "---\nkind: certificate\nname: c\nkey: swordfish",
+    ] {
+        let found = parse_resources(&format!("kind: secret\nname: s\n{rest}")).diagnostics;
+        assert!(
+            !found.is_empty() && !format!("{found:?}").contains("swordfish"),
+            "{rest}: {found:?}"
+        );
+    }
+}
