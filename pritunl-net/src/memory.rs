@@ -57,7 +57,9 @@ impl Network for MemoryNetwork {
         let State { topology, connected } = &mut *self.state();
         connected.retain(|name| {
             let both = topology.endpoints.get(name).zip(wanted.endpoints.get(name));
-            both.is_some_and(|(old, new)| old.vpc == new.vpc)
+            both.is_some_and(|(old, new)| {
+                old.vpc == new.vpc && topology.vpcs[&old.vpc].same_addresses(&wanted.vpcs[&new.vpc])
+            })
         });
         topology.clone_from(wanted);
         Ok(())

@@ -12,7 +12,8 @@ pub trait Network: Send + Sync {
     ///
     /// Kernel work is proportional to what differs from the last call, and rules change in one
     /// transaction per namespace. An invalid topology or a taken port changes nothing; after any
-    /// other failure, call again. An endpoint that is removed or moved to another VPC loses its link.
+    /// other failure, call again. An endpoint loses its link when it is removed or moved to
+    /// another VPC, or when its VPC's addresses change.
     async fn apply(&self, wanted: &Topology) -> Result<(), NetError>;
 
     /// Gives an applied endpoint its link, so rules precede its first packet.
@@ -56,6 +57,6 @@ impl Facts {
 pub enum Plug {
     /// A network namespace, which gets an `eth0` with the endpoint's MAC and the VPC's MTU.
     ///
-    /// The guest sets its own addresses and routes, and brings `eth0` up.
+    /// The link is up and forwarding; the guest sets its own addresses and routes.
     Namespace(OwnedFd),
 }

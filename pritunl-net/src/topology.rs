@@ -37,7 +37,7 @@ pub struct Vpc {
     pub network: Ipv4Net,
     /// Its IPv6 addresses.
     pub network6: Ipv6Net,
-    /// The MTU of its links, at least 1280.
+    /// The MTU of its links, at least 1280. A change reaches a guest when it is next connected.
     pub mtu: u32,
 }
 
@@ -55,6 +55,11 @@ impl Vpc {
     /// The first IPv6 address after the network's own.
     pub fn gateway6(&self) -> Ipv6Addr {
         Ipv6Addr::from_bits(self.network6.network().to_bits() | 1)
+    }
+
+    /// Links survive a change of a VPC only while this holds.
+    pub(crate) fn same_addresses(&self, other: &Self) -> bool {
+        (self.network, self.network6) == (other.network, other.network6)
     }
 }
 
@@ -102,7 +107,7 @@ pub(crate) fn mac_of(address: Ipv4Addr) -> [u8; 6] {
 }
 
 /// Admits some traffic to an endpoint.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Rule {
     /// The kind of traffic.
@@ -128,7 +133,7 @@ impl Rule {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Protocol {
-    /// Every unicast packet.
+    /// Every IP packet, multicast and broadcast included.
     All,
     /// Unicast ICMP or ICMPv6, by the source's family.
     Icmp,
@@ -143,7 +148,7 @@ pub enum Protocol {
 }
 
 /// Who a [`Rule`] admits.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Source {
     /// Addresses of one family: `0.0.0.0/0` does not cover IPv6.

@@ -1,0 +1,107 @@
+//! Addresses and routes.
+
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use ipnet::IpNet;
+use libc::{
+    IFA_ADDRESS, IFA_LOCAL, RT_SCOPE_LINK, RT_SCOPE_NOWHERE, RT_SCOPE_UNIVERSE, RT_TABLE_MAIN,
+    RTA_DST, RTA_GATEWAY, RTA_OIF, RTA_PREFSRC, RTM_DELROUTE, RTM_GETADDR, RTM_GETROUTE,
+    RTM_NEWADDR, RTM_NEWROUTE, RTN_UNICAST, RTN_UNREACHABLE, RTN_UNSPEC, RTPROT_STATIC,
+};
+use neli::consts::nl::NlmF;
+
+use super::{Attrs, Fields, Reply, Socket, octets, unless};
+
+const AF_INET: u8 = 2;
+const AF_INET6: u8 = 10;
+const IFA_F_NODAD: u8 = 0x2;
+const RTNH_F_ONLINK: u32 = 0x4;
+
+/// A route out of a link.
+pub(in crate::linux) struct Route {
+    pub(in crate::linux) to: IpNet,
+    pub(in crate::linux) link: u32,
+    /// The next hop, taken to be on the link.
+    pub(in crate::linux) via: Option<IpAddr>,
+    pub(in crate::linux) source: Option<Ipv4Addr>,
+}
+
+fn family(network: IpNet) -> u8 {
+    if network.addr().is_ipv4() { AF_INET } else { AF_INET6 }
+}
+
+/// A `struct rtmsg` and its destination.
+fn route_to(to: IpNet, scope: u8, kind: u8, flags: u32) -> Attrs {
+    let fixed = [family(to), to.prefix_len(), 0, 0, RT_TABLE_MAIN, RTPROT_STATIC, scope, kind];
+    Attrs::after(&[&fixed[..], &flags.to_ne_bytes()].concat()).bytes(RTA_DST, octets(to.addr()))
+}
+
+/// Where a route leads, unless it is the refusing default that IPv6 may keep.
+fn destination(reply: &Reply) -> Option<IpNet> {
+    let &[family, prefix, _, _, _, _, _, kind] = reply.body.first_chunk()?;
+    let address = match (Fields::parse(&reply.body, 12)?.address(RTA_DST), family, kind) {
+        (Some(address), ..) => address,
+        (None, AF_INET, RTN_UNICAST) => Ipv4Addr::UNSPECIFIED.into(),
+        (None, AF_INET6, RTN_UNICAST) => Ipv6Addr::UNSPECIFIED.into(),
+        _ => return None,
+    };
+    IpNet::new(address, prefix).ok()
+}
+
+impl Socket {
+    /// Gives a link an address that is usable at once.
+    pub(in crate::linux) fn add_address(&self, link: u32, address: IpNet) -> io::Result<()> {
+        let flags = if address.addr().is_ipv6() { IFA_F_NODAD } else { 0 };
+        let fixed =
+            [[family(address), address.prefix_len(), flags, RT_SCOPE_UNIVERSE], link.to_ne_bytes()];
+        let bytes = octets(address.addr());
+        let body =
+            Attrs::after(fixed.as_flattened()).bytes(IFA_LOCAL, &bytes).bytes(IFA_ADDRESS, &bytes);
+        self.request(RTM_NEWADDR, NlmF::CREATE | NlmF::REPLACE, body).map(drop)
+    }
+
+    pub(in crate::linux) fn ipv4_addresses(&self) -> io::Result<Vec<IpAddr>> {
+        let replies = self.dump(RTM_GETADDR, Attrs::after(&[AF_INET, 0, 0, 0, 0, 0, 0, 0]))?;
+        Ok(replies
+            .iter()
+            .filter_map(|reply| Fields::parse(&reply.body, 8)?.address(IFA_LOCAL))
+            .collect())
+    }
+
+    pub(in crate::linux) fn add_route(&self, route: &Route) -> io::Result<()> {
+        let mut body = match route.via {
+            Some(via) => {
+                let flags = if via.is_ipv4() { RTNH_F_ONLINK } else { 0 };
+                route_to(route.to, RT_SCOPE_UNIVERSE, RTN_UNICAST, flags)
+                    .bytes(RTA_GATEWAY, octets(via))
+            }
+            None => route_to(route.to, RT_SCOPE_LINK, RTN_UNICAST, 0),
+        };
+        if let Some(source) = route.source {
+            body = body.bytes(RTA_PREFSRC, source.octets());
+        }
+        self.request(RTM_NEWROUTE, NlmF::CREATE | NlmF::REPLACE, body.u32(RTA_OIF, route.link))
+            .map(drop)
+    }
+
+    pub(in crate::linux) fn add_unreachable(&self, to: IpNet) -> io::Result<()> {
+        let body = route_to(to, RT_SCOPE_UNIVERSE, RTN_UNREACHABLE, 0);
+        self.request(RTM_NEWROUTE, NlmF::CREATE | NlmF::REPLACE, body).map(drop)
+    }
+
+    /// Deletes a route, if it is there.
+    pub(in crate::linux) fn delete_route(&self, to: IpNet) -> io::Result<()> {
+        let body = route_to(to, RT_SCOPE_NOWHERE, RTN_UNSPEC, 0);
+        unless(libc::ESRCH, self.request(RTM_DELROUTE, NlmF::empty(), body)).map(drop)
+    }
+
+    /// The destinations of the routes of every table and family.
+    pub(in crate::linux) fn destinations(&self) -> io::Result<Vec<IpNet>> {
+        Ok(self
+            .dump(RTM_GETROUTE, Attrs::after(&[0; 12]))?
+            .iter()
+            .filter_map(destination)
+            .collect())
+    }
+}

@@ -1,0 +1,116 @@
+//! An instance's table on the host: node ports, masquerading, and keeping guests off the host.
+
+use std::net::{IpAddr, Ipv4Addr};
+
+use ipnet::Ipv4Net;
+
+use super::{LINK_LOCAL, Redirects, protocol_number, redirect};
+use crate::linux::layout::{LINK_PREFIX, Layout, Uplink};
+use crate::linux::nft::{
+    Family, Field, Hook, Rule, Set, Shape, Stage, State, Table, Type, interface, rule,
+};
+
+const LOOPBACK: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(127, 0, 0, 0), 8);
+const BEFORE_CONNTRACK: i32 = -300;
+
+/// `routers` is set when forwarding is on only for our sake, and names the links that had it before.
+pub(in crate::linux) fn table(
+    layout: Layout,
+    vpcs: &[(Uplink, Ipv4Net)],
+    redirects: &Redirects,
+    routers: Option<&[String]>,
+) -> Table {
+    let mut table = Table::new(Family::Inet, layout.table());
+    protect_host(&mut table, layout, redirects);
+    forward(&mut table, layout, vpcs, routers);
+    translate(&mut table, layout, vpcs, redirects);
+    table
+}
+
+fn from_guest(layout: Layout) -> Rule {
+    rule().is(Field::IN, layout.claim_link())
+}
+
+fn to_guest(layout: Layout) -> Rule {
+    rule().is(Field::OUT, layout.claim_link())
+}
+
+fn protect_host(table: &mut Table, layout: Layout, redirects: &Redirects) {
+    // Uplinks route loopback addresses for the sake of node ports; this runs before NAT restores one.
+    let rules = vec![
+        from_guest(layout).sent_to(LOOPBACK).deny(),
+        from_guest(layout).sent_from(LOOPBACK).deny(),
+    ];
+    table.hook("arrive", Hook::open(Stage::Prerouting, BEFORE_CONNTRACK), rules);
+
+    let mut relayed = Set::new(&[Type::Protocol, Type::Port], Shape::Plain);
+    for &(transport, port) in redirects.keys() {
+        relayed.add(&[&[protocol_number(transport)], &port.to_be_bytes()]);
+    }
+    table.set("relayed", relayed);
+    let rules = vec![
+        from_guest(layout).state(State::Known).accept(),
+        from_guest(layout).ipv6().within(&[Field::PROTOCOL, Field::PORT], "relayed").accept(),
+        from_guest(layout).deny(),
+    ];
+    table.hook("input", Hook::open(Stage::Input, 0), rules);
+}
+
+fn forward(
+    table: &mut Table,
+    layout: Layout,
+    vpcs: &[(Uplink, Ipv4Net)],
+    routers: Option<&[String]>,
+) {
+    let to_any_instance = || rule().is(Field::OUT, LINK_PREFIX);
+    let mut rules = vec![from_guest(layout).goto("guests"), to_guest(layout).goto("guests")];
+    if let Some(routers) = routers {
+        let bridge = interface("bridge");
+        rules.extend(routers.iter().map(|link| rule().arriving_on(link).accept()));
+        rules.extend([
+            rule().is(Field::IN, LINK_PREFIX).accept(),
+            to_any_instance().accept(),
+            // br_netfilter shows this hook what the host's own bridges switch.
+            rule().is(Field::IN_KIND, &bridge).is(Field::OUT_KIND, &bridge).accept(),
+            rule().ipv4().deny(),
+        ]);
+    }
+    table.hook("forward", Hook::open(Stage::Forward, 0), rules);
+
+    let mut rules = Vec::from(LINK_LOCAL.map(|network| from_guest(layout).sent_to(network).deny()));
+    rules.extend([
+        rule().state(State::Invalid).deny(),
+        rule().state(State::Known).accept(),
+        to_any_instance().was_redirected().accept(),
+    ]);
+    rules.extend(
+        vpcs.iter()
+            .map(|(uplink, _)| rule().arriving_on(&uplink.name).leaving_by(&uplink.name).accept()),
+    );
+    rules.extend([
+        to_any_instance().deny(),
+        // A port that other software publishes is one of the host's services too.
+        rule().was_redirected().deny(),
+        rule().sent_from(layout.0).accept(),
+        rule().sent_from(layout.network6()).accept(),
+        rule().deny(),
+    ]);
+    table.chain("guests", rules);
+}
+
+fn translate(table: &mut Table, layout: Layout, vpcs: &[(Uplink, Ipv4Net)], redirects: &Redirects) {
+    let node_ports = redirect(table, redirects, rule().ipv4().sent_to_this_host());
+    table.hook("inbound", Hook::nat(Stage::Prerouting), vec![node_ports.clone()]);
+    table.hook("local", Hook::nat(Stage::Output), vec![node_ports]);
+
+    // A guest would look for these clients on its own loopback or in its own VPC.
+    let host = IpAddr::from(layout.host());
+    let mut rules = vec![to_guest(layout).sent_from(LOOPBACK).snat(host)];
+    rules.extend(
+        vpcs.iter().map(|(uplink, network)| {
+            rule().leaving_by(&uplink.name).sent_from(*network).snat(host)
+        }),
+    );
+    rules.push(from_guest(layout).differs(Field::OUT, LINK_PREFIX).masquerade());
+    table.hook("outbound", Hook::nat(Stage::Postrouting), rules);
+}

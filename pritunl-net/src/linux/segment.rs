@@ -1,0 +1,274 @@
+//! One VPC in the kernel: a namespace with a bridge, a firewall and a name server.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::os::fd::BorrowedFd;
+
+use ipnet::IpNet;
+
+use super::keeper::{Keeper, Program};
+use super::layout::{BRIDGE, PORT_PREFIX, UPLINK, Uplink};
+use super::namespace::{self, Namespace};
+use super::netlink::Socket;
+use super::netlink::links::Veth;
+use super::nft::Firewall;
+use super::rules::{self, Plan, Redirects};
+use super::serve::dns::{Forwarder, Resolver};
+use super::system::{Context, has_ipv6, set_sysctl};
+use crate::topology::mac_of;
+use crate::{NetError, Vpc};
+
+const GUEST_LINK: &str = "eth0";
+
+/// A new namespace copies the host's IPv4 settings, so those that matter are all set.
+const SYSCTLS: [(&str, bool); 7] = [
+    ("bridge/bridge-nf-call-iptables", true),
+    ("bridge/bridge-nf-call-ip6tables", true),
+    ("ipv4/ip_forward", true),
+    ("ipv4/conf/all/send_redirects", false),
+    ("ipv4/conf/default/send_redirects", false),
+    ("ipv4/conf/all/proxy_arp", false),
+    ("ipv4/conf/default/proxy_arp", false),
+];
+const SYSCTLS6: [(&str, bool); 4] = [
+    ("ipv6/conf/all/forwarding", true),
+    ("ipv6/conf/all/accept_dad", false),
+    ("ipv6/conf/default/accept_dad", false),
+    // Bridge ports need no addresses.
+    ("ipv6/conf/default/disable_ipv6", true),
+];
+
+pub(super) struct Segment {
+    /// Only its addresses are kept current.
+    pub(super) vpc: Vpc,
+    /// Picks the uplink's name and address.
+    pub(super) slot: u8,
+    /// The MTU of the bridge and the uplink, once both are set up.
+    pub(super) mtu: Option<u32>,
+    pub(super) keeper: Option<Keeper>,
+    pub(super) links: Socket,
+    bridge: u32,
+    firewall: Firewall,
+    /// What links and conntrack's entries agree with; `None` if an earlier run made them.
+    settled: Option<Settled>,
+    _forwarder: Forwarder,
+    pub(super) namespace: Namespace,
+}
+
+#[derive(Default)]
+struct Settled {
+    /// By the name of their bridge port.
+    tenants: BTreeMap<String, Tenant>,
+    redirects: Redirects,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct Tenant {
+    address: Ipv4Addr,
+    address6: Ipv6Addr,
+    host_address: Option<Ipv4Addr>,
+}
+
+impl Tenant {
+    fn addresses(&self) -> impl Iterator<Item = IpAddr> {
+        [self.address.into(), self.address6.into()]
+            .into_iter()
+            .chain(self.host_address.map(IpAddr::from))
+    }
+}
+
+fn gateways(vpc: &Vpc) -> Vec<IpNet> {
+    let mut gateways = vec![IpNet::new_assert(vpc.gateway().into(), vpc.network.prefix_len())];
+    if has_ipv6() {
+        gateways.push(IpNet::new_assert(vpc.gateway6().into(), vpc.network6.prefix_len()));
+    }
+    gateways
+}
+
+/// Runs inside the new namespace.
+fn build_bridge(vpc: &Vpc) -> Result<(), NetError> {
+    let sysctls6 = SYSCTLS6.iter().filter(|_| has_ipv6());
+    SYSCTLS.iter().chain(sysctls6).try_for_each(|(name, on)| set_sysctl(name, *on))?;
+    let links = Socket::route().context("open a netlink socket")?;
+    links.add_bridge(BRIDGE, mac_of(vpc.gateway())).context("create a bridge")?;
+    if has_ipv6() {
+        set_sysctl(&format!("ipv6/conf/{BRIDGE}/disable_ipv6"), false)?;
+    }
+    let address = || {
+        links.set_up("lo")?;
+        links.set_up(BRIDGE)?;
+        let bridge = links.link(BRIDGE)?.index;
+        gateways(vpc).into_iter().try_for_each(|gateway| links.add_address(bridge, gateway))
+    };
+    address().context("give the bridge its addresses")
+}
+
+impl Segment {
+    pub(super) fn create(
+        vpc: &Vpc,
+        slot: u8,
+        resolver: &Resolver,
+        keeper: Option<&Program>,
+    ) -> Result<Self, NetError> {
+        let namespace = Namespace::create().context("create a network namespace")?;
+        let copy = vpc.clone();
+        namespace.run(move || build_bridge(&copy)).context("enter a VPC")??;
+        let mut segment = Self::inhabit(namespace, vpc.clone(), slot, resolver)
+            .context("open a VPC's sockets")?;
+        segment.settled = Some(Settled::default());
+        if let Some(program) = keeper.cloned() {
+            let action = format!("start the keeper {}", program.path.display());
+            segment.keeper = Some(
+                segment.namespace.run(move || Keeper::start(&program)).flatten().context(action)?,
+            );
+        }
+        Ok(segment)
+    }
+
+    /// Takes over a namespace whose bridge is built, and changes nothing in it.
+    pub(super) fn inhabit(
+        namespace: Namespace,
+        vpc: Vpc,
+        slot: u8,
+        resolver: &Resolver,
+    ) -> io::Result<Self> {
+        let (resolver, gateways) = (resolver.clone(), gateways(&vpc));
+        let (links, firewall, forwarder) = namespace.run(move || {
+            let forwarder = resolver.serve(gateways.iter().map(IpNet::addr))?;
+            io::Result::Ok((Socket::route()?, Firewall::open()?, forwarder))
+        })??;
+        let bridge = links.link(BRIDGE)?.index;
+        Ok(Self {
+            vpc,
+            slot,
+            mtu: None,
+            keeper: None,
+            links,
+            bridge,
+            firewall,
+            settled: None,
+            _forwarder: forwarder,
+            namespace,
+        })
+    }
+
+    pub(super) fn enable_ipv6(&self, link: &str) -> Result<(), NetError> {
+        let name = format!("ipv6/conf/{link}/disable_ipv6");
+        self.namespace.run(move || set_sysctl(&name, false)).context("enter a VPC")?
+    }
+
+    /// Makes the rules match, then removes the links and connections that they no longer allow for.
+    pub(super) fn sync(&mut self, plan: &Plan<'_>, uplink: Option<&Uplink>) -> io::Result<()> {
+        self.firewall.install_or_rebuild(&[
+            rules::ports::table(plan),
+            rules::gateway::table(plan, uplink),
+        ])?;
+        let tenants = plan.endpoints.iter().map(|(port, endpoint)| {
+            let crate::Endpoint { address, address6, host_address, .. } = **endpoint;
+            (port.clone(), Tenant { address, address6, host_address })
+        });
+        let now = Settled { tenants: tenants.collect(), redirects: plan.redirects.clone() };
+        match &self.settled {
+            Some(before) => self.evict(before, &now, uplink)?,
+            None => self.evict_orphans(&now, uplink)?,
+        }
+        self.settled = Some(now);
+        Ok(())
+    }
+
+    fn evict(&self, before: &Settled, now: &Settled, uplink: Option<&Uplink>) -> io::Result<()> {
+        let (mut ports, mut gone) = (Vec::new(), BTreeSet::new());
+        for (port, old) in &before.tenants {
+            match now.tenants.get(port) {
+                Some(new) if new == old => {}
+                Some(new) => gone
+                    .extend(old.addresses().filter(|old| new.addresses().all(|new| new != *old))),
+                None => {
+                    ports.push(port.clone());
+                    gone.extend(old.addresses());
+                }
+            }
+        }
+        self.links.delete_links(&ports)?;
+        let moved = rules::changed_udp_ports(&before.redirects, &now.redirects);
+        if gone.is_empty() && (moved.is_empty() || uplink.is_none()) {
+            return Ok(());
+        }
+        self.firewall.socket.forget_flows(|flow| {
+            let node_port =
+                flow.udp && uplink.is_some_and(|uplink| flow.asked.ip() == uplink.address);
+            (node_port && moved.contains(&flow.asked.port()))
+                || flow.addresses().any(|address| gone.contains(&address))
+        })
+    }
+
+    /// After a restart: only what belongs to a wanted endpoint with a live link may stay.
+    fn evict_orphans(&self, now: &Settled, uplink: Option<&Uplink>) -> io::Result<()> {
+        let (live, orphans): (Vec<_>, Vec<_>) =
+            self.ports()?.into_iter().partition(|port| now.tenants.contains_key(port));
+        self.links.delete_links(&orphans)?;
+        let mut known: BTreeSet<_> =
+            live.iter().flat_map(|port| now.tenants[port].addresses()).collect();
+        let networks = gateways(&self.vpc);
+        known.extend(networks.iter().map(IpNet::addr));
+        let orphaned = |address| {
+            !known.contains(&address) && networks.iter().any(|network| network.contains(&address))
+        };
+        self.firewall.socket.forget_flows(|flow| {
+            let node_port =
+                flow.udp && uplink.is_some_and(|uplink| flow.asked.ip() == uplink.address);
+            (node_port && rules::misdirected(flow, &now.redirects))
+                || flow.addresses().any(orphaned)
+        })
+    }
+
+    fn ports(&self) -> io::Result<Vec<String>> {
+        let names = self.links.links()?.into_iter().map(|link| link.name);
+        Ok(names.filter(|name| name.starts_with(PORT_PREFIX)).collect())
+    }
+
+    /// The MAC of the endpoint whose rules are in place on this port.
+    pub(super) fn mac_at(&self, port: &str) -> Option<[u8; 6]> {
+        Some(mac_of(self.settled.as_ref()?.tenants.get(port)?.address))
+    }
+
+    /// Links a port to a guest's namespace, and returns once packets pass.
+    pub(super) fn connect(
+        &self,
+        port: &str,
+        mac: [u8; 6],
+        guest: BorrowedFd<'_>,
+    ) -> io::Result<()> {
+        // First, so that a descriptor that is no network namespace costs nobody their link.
+        let inside = namespace::visit(guest, Socket::route)?;
+        self.links.delete_link(port)?;
+        self.links.add_veth(&Veth {
+            name: port,
+            mtu: self.mtu.unwrap_or(self.vpc.mtu),
+            bridge: Some(self.bridge),
+            peer_name: GUEST_LINK,
+            peer_mac: mac,
+            peer_namespace: guest,
+        })?;
+        // Were the guest to do this, its first packet would race with the bridge noticing.
+        inside.set_up(GUEST_LINK)?;
+        inside.await_running(GUEST_LINK)?;
+        self.links.await_running(port)?;
+        self.links.await_running(BRIDGE).map(drop)
+    }
+
+    /// Returns what failed. The kernel clears a namespace lazily, so links that lead out are deleted here.
+    pub(super) fn destroy(self) -> Vec<NetError> {
+        let unlink = || {
+            let mut links = self.ports()?;
+            links.push(UPLINK.into());
+            self.links.delete_links(&links)
+        };
+        let steps = [
+            unlink().context(format_args!("remove the links of {}", self.vpc.network)),
+            self.keeper.as_ref().map_or(Ok(()), Keeper::end).context("end a keeper"),
+        ];
+        steps.into_iter().filter_map(Result::err).collect()
+    }
+}

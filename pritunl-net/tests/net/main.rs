@@ -1,0 +1,13 @@
+//! Real packets through the real kernel. Each test runs in namespaces of its own, with no route out.
+
+mod firewall;
+mod host;
+mod kernel;
+mod lab;
+mod lifecycle;
+mod names;
+mod node_ports;
+mod packets;
+mod scale;
+mod source_check;
+mod validation;
