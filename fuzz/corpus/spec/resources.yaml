@@ -1,0 +1,54 @@
+kind: vpc
+name: main
+network: 10.8.0.0/16
+network6: fd00:8::/64
+datacenter: +/datacenter/north
+---
+kind: subnet
+name: front
+vpc: +/vpc/main
+network: 10.8.1.0/24
+---
+kind: firewall
+name: office
+roles: [storefront]
+ingress:
+  - protocol: all
+    source: [192.0.2.0/24]
+---
+kind: secret
+name: payments
+data:
+  token: swordfish
+---
+kind: certificate
+name: shop.example
+certificate: |
+  -----BEGIN CERTIFICATE-----
+  bm90IHJlYWw=
+  -----END CERTIFICATE-----
+---
+kind: disk
+name: orders
+count: 2
+size: 5
+filesystem: xfs
+shared: yes
+---
+kind: shape
+name: medium
+processors: 4
+memory: 4096
+---
+kind: zone
+name: north-1
+datacenter: +/datacenter/north
+---
+kind: datacenter
+name: north
+---
+kind: organization
+name: shop
+---
+kind: domain
+name: example

@@ -1,0 +1,16 @@
+//! Any text that parses as a reference or a query is written back the same.
+
+#![no_main]
+
+use pritunl_spec::{Query, Reference};
+
+libfuzzer_sys::fuzz_target!(|text: &str| {
+    if let Ok(reference) = text.parse::<Reference>() {
+        assert_eq!(reference.to_string(), text);
+    }
+    if let Ok(query) = text.parse::<Query>() {
+        let written = query.to_string();
+        assert_eq!(written.strip_prefix('+'), Some(text.strip_prefix('+').unwrap_or(text)));
+        assert_eq!(written.parse(), Ok(query));
+    }
+});

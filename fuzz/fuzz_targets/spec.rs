@@ -1,0 +1,40 @@
+//! Any text, read as a unit and as `resources.yaml`.
+
+#![no_main]
+
+use pritunl_spec::{Declaration, Diagnostic, UnitSpec, parse_resources, parse_unit};
+
+libfuzzer_sys::fuzz_target!(|text: &str| {
+    let plain = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    let lines: Vec<_> = plain.split('\n').collect();
+
+    let unit = parse_unit(text);
+    check(&unit.diagnostics, &lines);
+    assert_eq!(unit.spec.is_none(), unit.diagnostics.iter().any(Diagnostic::is_error));
+    assert_eq!(unit, parse_unit(&format!("\u{feff}{}", plain.replace('\n', "\r\n"))));
+    for block in &unit.blocks {
+        let (before, after) = lines.split_at(block.line as usize);
+        let (code, after) = after.split_at(block.code.matches('\n').count());
+        assert!(before[before.len() - 1].starts_with("```"));
+        assert!(block.code.split_terminator('\n').eq(code.iter().copied()));
+        assert!(after[0].trim_start().starts_with("```"));
+    }
+    let stored = serde_json::to_string(&unit.spec).unwrap();
+    assert_eq!(unit.spec, serde_json::from_str::<Option<UnitSpec>>(&stored).unwrap());
+
+    let resources = parse_resources(text);
+    check(&resources.diagnostics, &lines);
+    let stored = serde_json::to_string(&resources.declarations).unwrap();
+    assert_eq!(resources.declarations, serde_json::from_str::<Vec<Declaration>>(&stored).unwrap());
+});
+
+fn check(diagnostics: &[Diagnostic], lines: &[&str]) {
+    assert!(diagnostics.is_sorted_by_key(Diagnostic::span));
+    for problem in diagnostics {
+        let width = lines[problem.line as usize - 1].chars().count();
+        assert!((problem.column - 1 + problem.length) as usize <= width, "{problem}");
+        for words in [&problem.message, problem.help.as_ref().unwrap()] {
+            assert!(!words.is_empty() && !words.contains(char::is_control), "{words:?}");
+        }
+    }
+}
