@@ -51,6 +51,7 @@ impl LinuxNetworkBuilder {
     /// Lets guests keep their network while this process is down.
     ///
     /// The program is started once in each VPC's namespace, and must only sleep until it is killed.
+    /// Give an absolute path, or a name to look up in `PATH`.
     pub fn keeper(mut self, program: PathBuf, args: Vec<String>) -> Self {
         self.keeper = Some(Program { path: program, args });
         self

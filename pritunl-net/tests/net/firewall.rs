@@ -261,6 +261,5 @@ fn nft_reads_back_the_rules_and_the_link_local_guard() {
         let saved = lab.state.path().join("saved.nft");
         std::fs::write(&saved, &host).unwrap();
         crate::kernel::Ns::new().nft(&format!("--file {}", saved.display()));
-        panic!("{vpc}{host}");
     });
 }

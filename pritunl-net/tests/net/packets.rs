@@ -112,10 +112,9 @@ impl Ns {
         };
         let length = size_of_val(&address).try_into().unwrap();
         // SAFETY: the pointer and the length describe `address`, which outlives the call.
-        assert_eq!(
-            unsafe { libc::bind(socket.as_raw_fd(), (&raw const address).cast(), length) },
-            0
-        );
+        let outcome =
+            unsafe { libc::bind(socket.as_raw_fd(), (&raw const address).cast(), length) };
+        assert_eq!(outcome, 0);
         Wire(socket)
     }
 }
