@@ -1,1 +1,49 @@
-//! The HTTP API of Pods: wire types, client and server.
+//! The HTTP API of Pods: its wire types, a `Client` and a `Server`.
+//!
+//! The server puts a control plane and its [`Guests`] on a Unix socket. Whoever may open the
+//! socket may do everything.
+//!
+//! ```
+//! use std::sync::Arc;
+//! use pritunl_api::{Client, Daemon, MemoryGuests, Server};
+//! use pritunl_control::{Control, MemoryStore, SealingKey};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let folder = tempfile::tempdir()?;
+//! # let socket = folder.path().join("api.sock");
+//! let store = Arc::new(MemoryStore::default());
+//! let control = Control::builder(store, SealingKey::generate()?).open().await?;
+//! let server = Server::new(control, Arc::new(MemoryGuests::default()), Daemon::new("none"));
+//! tokio::spawn(server.serve(tokio::net::UnixListener::bind(&socket)?));
+//!
+//! let status = Client::new(&socket, "acme").status().await?;
+//! assert_eq!((status.daemon.pid, status.units.len()), (std::process::id(), 0));
+//! # Ok(())
+//! # }
+//! ```
+
+#[cfg(feature = "client")]
+mod client;
+mod exec;
+#[cfg(any(feature = "client", feature = "server"))]
+mod frames;
+mod guests;
+#[cfg(feature = "server")]
+mod server;
+mod status;
+mod wire;
+
+#[cfg(feature = "client")]
+pub use client::{Client, ClientError};
+pub use exec::{ExecInput, ExecOutput, ExecRequest, Terminal};
+pub use guests::{Guests, MemoryGuests};
+#[cfg(feature = "server")]
+pub use server::Server;
+pub use status::{Daemon, DeploymentStatus, Health, Outlook, State, Status, UnitStatus};
+pub use wire::{
+    Change, Commit, Commits, Finding, LogLine, LogOptions, Outcome, PodUpload, Problem,
+};
+
+/// The most bytes that a request's body may have.
+pub const MAX_REQUEST_BYTES: usize = 16 << 20;

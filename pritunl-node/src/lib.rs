@@ -1,1 +1,54 @@
-//! Makes one host run the deployments assigned to it.
+//! Makes one host run the deployments that are assigned to it.
+//!
+//! A [`Node`] watches a control plane. It gives the network its topology, starts guests through a
+//! [`Runtime`], pushes each guest its view, keeps its logs and reports its health.
+//!
+//! ```
+//! use std::sync::Arc;
+//! use pritunl_control::{Control, MemoryStore, SealingKey};
+//! use pritunl_net::MemoryNetwork;
+//! use pritunl_node::{MemoryRuntime, Node};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let folder = tempfile::tempdir()?;
+//! let store = Arc::new(MemoryStore::default());
+//! let control = Control::builder(store, SealingKey::generate()?).open().await?;
+//! let (runtime, network) = (MemoryRuntime::default(), MemoryNetwork::default());
+//! let node = Node::builder(control.clone(), Arc::new(runtime), Arc::new(network), folder.path())
+//!     .start()
+//!     .await?;
+//! assert_eq!(control.world().nodes().count(), 1);
+//! node.shut_down().await?;
+//! # Ok(())
+//! # }
+//! ```
+
+mod board;
+mod builder;
+mod error;
+mod health;
+#[cfg(feature = "sandbox")]
+mod host;
+mod logs;
+mod memory;
+mod node;
+mod orders;
+mod reconciler;
+mod reporter;
+mod runtime;
+#[cfg(feature = "sandbox")]
+mod sandbox;
+mod supervisor;
+mod topology;
+
+pub use builder::{NodeBuilder, port_probe};
+pub use error::NodeError;
+#[cfg(feature = "sandbox")]
+pub use host::{AgentBinary, UserNamespace};
+pub use logs::{LogEntry, LogReader};
+pub use memory::MemoryRuntime;
+pub use node::Node;
+pub use runtime::{Channel, Guest, Machine, Runtime};
+#[cfg(feature = "sandbox")]
+pub use sandbox::Sandbox;

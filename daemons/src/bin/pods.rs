@@ -1,0 +1,5 @@
+//! The `pods` program.
+
+fn main() -> std::process::ExitCode {
+    pods::pods()
+}

@@ -1,0 +1,5 @@
+//! The `podsd` program.
+
+fn main() -> std::process::ExitCode {
+    pods::podsd()
+}

@@ -1,0 +1,149 @@
+//! The commands that change something, and waiting for what they start.
+
+use std::collections::BTreeMap;
+use std::io::{self, IsTerminal, Read};
+use std::path::Path;
+
+use anyhow::{Context as _, Result, bail};
+use pritunl_api::{Client, ClientError, Outcome, Status};
+use pritunl_spec::{MAX_SECRET_BYTES, Sensitive};
+
+use super::diagnostics::show_findings;
+use super::output::{print, print_json, tell};
+use super::source::Pod;
+use super::{Context, Format, logs};
+
+#[derive(Debug, Clone, Copy, clap::Args)]
+pub(super) struct Following {
+    /// Wait until the deployments are healthy or gone, and fail if one cannot be
+    #[arg(long)]
+    wait: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Following {
+    pub(super) async fn show(self, client: &Client, outcome: Outcome) -> Result<()> {
+        show(&outcome, self.format)?;
+        if self.wait {
+            wait(client, &outcome).await?;
+        }
+        Ok(())
+    }
+}
+
+pub(super) async fn plan(client: &Client, path: &Path, format: Format) -> Result<()> {
+    let pod = Pod::read(path)?;
+    Ok(show(&pod.explain(client.plan(&pod.name, &pod.upload).await)?, format)?)
+}
+
+pub(super) async fn apply(client: &Client, path: &Path, following: Following) -> Result<()> {
+    following.show(client, Pod::read(path)?.apply(client).await?).await
+}
+
+impl Pod {
+    pub(super) async fn apply(&self, client: &Client) -> Result<Outcome, ClientError> {
+        self.explain(client.apply(&self.name, &self.upload).await)
+    }
+
+    /// Shows what the daemon found in this pod's files.
+    fn explain(&self, reply: Result<Outcome, ClientError>) -> Result<Outcome, ClientError> {
+        match &reply {
+            Ok(outcome) => show_findings(&self.upload.files, &outcome.warnings),
+            Err(ClientError::Refused(problem)) => {
+                show_findings(&self.upload.files, &problem.findings)
+            }
+            Err(_) => {}
+        }
+        reply
+    }
+}
+
+pub(super) fn show(outcome: &Outcome, format: Format) -> io::Result<()> {
+    if format.json {
+        return print_json(outcome);
+    }
+    if outcome.changes.is_empty() {
+        print("no changes")?;
+    }
+    for change in &outcome.changes {
+        let colon = if change.detail.is_empty() { "" } else { ": " };
+        print(format_args!(
+            "{} {} {}{colon}{}",
+            change.action, change.kind, change.name, change.detail
+        ))?;
+    }
+    outcome.notes.iter().for_each(|note| tell(format_args!("note: {note}")));
+    Ok(())
+}
+
+/// Tells of each step on the way, and on failure shows what the deployment last printed.
+pub(super) async fn wait(client: &Client, outcome: &Outcome) -> Result<Status> {
+    let mut told = BTreeMap::<String, (String, String)>::new();
+    let progress = |status: &Status| {
+        let mut now = BTreeMap::new();
+        for deployment in status.deployments().filter(|it| outcome.deployments.contains(&it.id)) {
+            let news = deployment.detail.clone().unwrap_or_else(|| deployment.status.to_string());
+            if told.remove(&deployment.id).is_none_or(|(_, old)| old != news) {
+                tell(format_args!("  {}: {news}", deployment.name));
+            }
+            now.insert(deployment.id.clone(), (deployment.name.clone(), news));
+        }
+        for (name, _) in std::mem::replace(&mut told, now).into_values() {
+            tell(format_args!("  {name}: destroyed"));
+        }
+    };
+    let result = client.wait(&outcome.deployments, progress).await;
+    if let Err(ClientError::Unhealthy(deployments)) = &result
+        && let Some(first) = deployments.first()
+    {
+        logs::tell_last_lines(client, first).await;
+    }
+    Ok(result?)
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Credential {
+    Secret,
+    Certificate,
+}
+
+impl Credential {
+    /// With no daemon running it goes straight into the store, ready for the first `up`.
+    pub(super) async fn set(self, context: &Context, name: &str) -> Result<()> {
+        let text = self.read()?;
+        let (client, organization) = (context.client(), &context.organization);
+        let sent = match self {
+            Self::Secret => client.set_secret(name, &text).await,
+            Self::Certificate => client.set_certificate(name, &text).await,
+        };
+        let outcome = if let Err(ClientError::NoDaemon) = sent {
+            context.home.create()?;
+            let _lock = context.home.lock()?;
+            let control = context.home.control()?.open().await?;
+            Outcome::from(match self {
+                Self::Secret => control.set_secret(organization, name, &text).await?,
+                Self::Certificate => control.set_certificate(organization, name, &text).await?,
+            })
+        } else {
+            sent?
+        };
+        Ok(show(&outcome, Format { json: false })?)
+    }
+
+    fn read(self) -> Result<Sensitive> {
+        let (kind, form) = match self {
+            Self::Secret => ("secret", "a JSON object"),
+            Self::Certificate => ("certificate", "PEM text"),
+        };
+        if io::stdin().is_terminal() {
+            tell(format_args!("Type or paste {form}, and then Ctrl-D on a line of its own."));
+        }
+        let mut bytes = Vec::new();
+        io::stdin().take(MAX_SECRET_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+        if bytes.len() > MAX_SECRET_BYTES {
+            bail!("a {kind} is limited to {} MiB", MAX_SECRET_BYTES >> 20);
+        }
+        Ok(Sensitive::new(String::from_utf8(bytes).context("standard input is not UTF-8 text")?))
+    }
+}

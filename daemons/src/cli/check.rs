@@ -1,0 +1,123 @@
+//! `pods check`.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use pritunl_spec::{
+    CommitId, Diagnostic, Language, Phase, SourceFile, Span, UnitFile, parse_pod, parse_resources,
+    parse_unit,
+};
+use serde::Serialize;
+
+use super::diagnostics::Listing;
+use super::source::{self, NotText, Pod};
+use super::{Format, output};
+
+#[derive(Serialize)]
+pub(super) struct Checked {
+    path: String,
+    commit: Option<CommitId>,
+    blocks: Vec<Block>,
+    diagnostics: Vec<Diagnostic>,
+}
+
+#[derive(Serialize)]
+struct Block {
+    language: Language,
+    phase: Phase,
+    line: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    service: Option<String>,
+}
+
+impl Checked {
+    fn of_unit(path: String, file: UnitFile) -> Self {
+        let blocks = file.blocks.into_iter().map(|block| {
+            let pritunl_spec::Block { language, phase, line, service, .. } = block;
+            Block { language, phase, line, service }
+        });
+        let (commit, diagnostics) = (Some(file.commit), file.diagnostics);
+        Self { path, commit, blocks: blocks.collect(), diagnostics }
+    }
+
+    fn of_other(path: String, diagnostics: Vec<Diagnostic>) -> Self {
+        Self { path, commit: None, blocks: Vec::new(), diagnostics }
+    }
+
+    pub(super) fn has_errors(&self) -> bool {
+        self.diagnostics.iter().any(Diagnostic::is_error)
+    }
+
+    pub(super) fn show(&self, sources: &[SourceFile]) {
+        let listing = Listing::new(sources, &self.path);
+        self.diagnostics.iter().for_each(|diagnostic| listing.show(diagnostic));
+    }
+}
+
+pub(super) fn run(paths: &[PathBuf], format: Format) -> Result<ExitCode> {
+    let mut files = Vec::new();
+    for path in paths {
+        let (sources, checked) =
+            check(path).unwrap_or_else(|error| (Vec::new(), vec![unreadable(path, error)]));
+        if !format.json {
+            checked.iter().for_each(|file| file.show(&sources));
+        }
+        files.extend(checked);
+    }
+    if format.json {
+        output::print_json(&serde_json::json!({ "files": files }))?;
+    } else {
+        let all = files.iter().flat_map(|file| &file.diagnostics);
+        let (errors, warnings): (Vec<_>, Vec<_>) = all.partition(|it| it.is_error());
+        let counts = [(files.len(), "file"), (errors.len(), "error"), (warnings.len(), "warning")];
+        let [checked, errors, warnings] = counts
+            .map(|(count, noun)| format!("{count} {noun}{}", if count == 1 { "" } else { "s" }));
+        output::print(format_args!("{checked} checked: {errors}, {warnings}"))?;
+    }
+    Ok(if files.iter().any(Checked::has_errors) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+fn check(path: &Path) -> Result<(Vec<SourceFile>, Vec<Checked>)> {
+    if path.is_dir() {
+        let sources = Pod::read(path)?.upload.files;
+        let checked = check_pod(path, &sources);
+        return Ok((sources, checked));
+    }
+    let file = source::read(path)?;
+    let checked = if source::is_yaml(path) {
+        Checked::of_other(file.path.clone(), parse_resources(&file.text).diagnostics)
+    } else {
+        Checked::of_unit(file.path.clone(), parse_unit(&file.text))
+    };
+    Ok((vec![file], vec![checked]))
+}
+
+pub(super) fn check_pod(path: &Path, sources: &[SourceFile]) -> Vec<Checked> {
+    let pod = parse_pod(sources);
+    let units = pod.units.into_iter().map(|(path, file)| Checked::of_unit(path, file));
+    let resources = pod.resources.map(|(path, file)| Checked::of_other(path, file.diagnostics));
+    let mut checked: Vec<_> = units.chain(resources).collect();
+    if checked.is_empty() {
+        let empty = Diagnostic::error("pod_empty", "there is no unit here")
+            .with_help("a unit is a Markdown file whose first yaml block has `kind: instance`");
+        checked.push(Checked::of_other(path.display().to_string(), vec![empty]));
+    }
+    checked
+}
+
+fn unreadable(path: &Path, error: anyhow::Error) -> Checked {
+    match error.downcast::<NotText>() {
+        Ok(NotText { path, line }) => {
+            let diagnostic = Diagnostic::error("file_not_utf8", "this line is not UTF-8 text");
+            let diagnostic =
+                diagnostic.at(Span::new(line, 1, 0)).with_help("save the file as UTF-8");
+            Checked::of_other(path, vec![diagnostic])
+        }
+        Err(error) => {
+            let diagnostic = Diagnostic::error("file_unreadable", format!("{error:#}"))
+                .with_help("name a unit file or a pod folder that you may read");
+            Checked::of_other(path.display().to_string(), vec![diagnostic])
+        }
+    }
+}

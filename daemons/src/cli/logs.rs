@@ -1,0 +1,107 @@
+//! `pods logs`, and the logs that other commands show.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::io::{self, BufWriter, IsTerminal, Write};
+
+use anyhow::Result;
+use futures_util::StreamExt;
+use futures_util::stream::SelectAll;
+use pritunl_api::{Client, DeploymentStatus, LogLine, LogOptions, Status};
+
+use super::listings::one_deployment;
+use super::{Format, output};
+
+const LINES_ON_FAILURE: usize = 20;
+const LINES_BEFORE_FOLLOWING: usize = 100;
+const LINES_PER_WRITE: usize = 1024;
+
+#[derive(Debug, clap::Args)]
+pub(super) struct Logs {
+    /// A deployment, or a unit's first
+    #[arg(value_name = "UNIT[/N]")]
+    target: String,
+    /// Keep printing new lines
+    #[arg(short, long)]
+    follow: bool,
+    /// Start this many lines before the end
+    #[arg(short = 'n', long, value_name = "LINES")]
+    tail: Option<usize>,
+    /// Put the time, and the block or service, before each line
+    #[arg(short, long)]
+    verbose: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Logs {
+    pub(super) async fn run(self, client: &Client) -> Result<()> {
+        let deployment = one_deployment(client, &self.target).await?;
+        let lines = client.logs(&deployment.id, &options(self.follow, self.tail)).await?;
+        let mut batches = lines.ready_chunks(LINES_PER_WRITE);
+        let (mut out, to_terminal) = (BufWriter::new(io::stdout()), io::stdout().is_terminal());
+        while let Some(batch) = batches.next().await {
+            for line in batch {
+                let line = line?;
+                let text = if to_terminal { harmless(&line) } else { Cow::from(&line.text) };
+                match (self.format.json, self.verbose) {
+                    (true, _) => writeln!(out, "{}", serde_json::to_string(&line)?)?,
+                    (_, true) => writeln!(out, "{:.3} {} | {text}", line.time, line.source)?,
+                    _ => writeln!(out, "{text}")?,
+                }
+            }
+            out.flush()?;
+        }
+        Ok(())
+    }
+}
+
+fn options(follow: bool, tail: Option<usize>) -> LogOptions {
+    let mut options = LogOptions::default();
+    (options.follow, options.tail) = (follow, tail);
+    options
+}
+
+/// A guest's text, without the escape sequences that would let it drive the user's terminal.
+fn harmless(line: &LogLine) -> Cow<'_, str> {
+    let plain = anstream::adapter::strip_str(&line.text).to_string();
+    plain.replace(|it: char| it.is_control() && it != '\t', " ").into()
+}
+
+pub(super) async fn tell_last_lines(client: &Client, deployment: &DeploymentStatus) {
+    if let Ok(mut lines) =
+        client.logs(&deployment.id, &options(false, Some(LINES_ON_FAILURE))).await
+    {
+        while let Some(Ok(line)) = lines.next().await {
+            output::tell(format_args!("{} | {}", deployment.name, harmless(&line)));
+        }
+    }
+}
+
+/// Prints the logs of every deployment of a pod, new ones too, until the daemon goes away.
+pub(super) async fn follow_pod(client: &Client, pod: &str, mut status: Status) -> Result<()> {
+    let (mut followed, mut streams) = (BTreeSet::new(), SelectAll::new());
+    loop {
+        let units = status.units.iter().filter(|unit| unit.pod == pod);
+        for DeploymentStatus { id, name, .. } in units.flat_map(|unit| unit.deployments.clone()) {
+            if followed.insert(id.clone())
+                && let Ok(lines) =
+                    client.logs(&id, &options(true, Some(LINES_BEFORE_FOLLOWING))).await
+            {
+                streams.push(lines.map(move |line| (name.clone(), line)));
+            }
+        }
+        let mut newer = std::pin::pin!(client.status_after(status.revision));
+        status = loop {
+            tokio::select! {
+                Some((name, line)) = streams.next() => if let Ok(line) = line {
+                    output::print(format_args!("{name} | {}", harmless(&line)))?;
+                },
+                newer = &mut newer => match newer {
+                    Ok(newer) => break newer,
+                    Err(_) => return Ok(()),
+                },
+            }
+        };
+    }
+}

@@ -1,0 +1,89 @@
+//! The daemon that `pods up` starts and `pods down` stops: this same program, in its own session.
+//!
+//! It writes one line to its standard output: `ready`, or why not.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, ExitCode, Stdio};
+
+use anyhow::{Context as _, Result, bail};
+use clap::ValueEnum;
+use pritunl_api::ClientError;
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
+
+use super::{Context, output};
+use crate::daemon::{self, Role, Settings};
+use crate::home::Home;
+
+const READY: &str = "ready";
+
+/// The daemon's side.
+pub(super) fn act(home: &Home, settings: &Settings, role: Role) -> Result<ExitCode> {
+    // Out of the terminal's reach: Ctrl-C is for `pods up`, which then stops things in order.
+    rustix::process::setsid().context("cannot start a session")?;
+    let result = daemon::run(home, settings, role, || _ = output::print(READY));
+    let _ = match &result {
+        Ok(()) => output::print(READY),
+        Err(error) => output::print(format_args!("{error:#}")),
+    };
+    result.map(|()| ExitCode::SUCCESS)
+}
+
+pub(super) fn start(home: &Home, settings: &Settings) -> Result<Child> {
+    let ports = settings.node_ports.to_string();
+    spawn(home, Role::Private, &["--node-ports", &ports, "--zone", &settings.zone])
+}
+
+fn spawn(home: &Home, role: Role, arguments: &[&str]) -> Result<Child> {
+    home.create()?;
+    let log = home.join("daemon.log");
+    let mut child = Command::new(std::env::current_exe()?)
+        .arg("daemon")
+        .args(role.to_possible_value().as_ref().map(|it| it.get_name()))
+        .args(arguments)
+        .arg("--home")
+        .arg(home.path())
+        .current_dir("/")
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(File::options().create(true).append(true).open(&log)?)
+        .spawn()
+        .context("cannot start the daemon")?;
+    let said = child.stdout.take().and_then(|it| BufReader::new(it).lines().next()).transpose()?;
+    match said {
+        Some(said) if said == READY => Ok(child),
+        Some(reason) => child.wait().map_err(Into::into).and_then(|_| bail!("{reason}")),
+        None => bail!("the daemon ended with {}; see {}", child.wait()?, log.display()),
+    }
+}
+
+/// Stops whichever daemon has this home, and whatever a dead one left.
+pub(super) async fn stop(context: &Context) -> Result<()> {
+    let (home, client) = (&context.home, context.client());
+    let was_running = match client.daemon().await {
+        Err(ClientError::NoDaemon) => false,
+        daemon => {
+            let pid = i32::try_from(daemon?.pid).ok().and_then(Pid::from_raw);
+            let process = pid.and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
+            output::tell("stopping");
+            // With no guests, the daemon may be gone before its reply is out.
+            let _ = client.shut_down().await;
+            home.wait_until_free()?;
+            // The lock goes a moment before the process does. The limit is for a daemon in another
+            // PID namespace, whose number means some other process here.
+            let limit = rustix::event::Timespec { tv_sec: 2, tv_nsec: 0 };
+            let _ = process.map(|it| poll(&mut [PollFd::new(&it, PollFlags::IN)], Some(&limit)));
+            true
+        }
+    };
+    if home.activity_marker().exists() {
+        output::tell("cleaning up after a daemon that did not");
+        spawn(home, Role::CleanUp, &[])?.wait()?;
+    } else if !was_running {
+        output::tell("nothing is running");
+        return Ok(());
+    }
+    output::tell("stopped");
+    Ok(())
+}

@@ -1,0 +1,120 @@
+//! `pods up`.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::process::{Child, ExitCode};
+
+use anyhow::{Result, bail};
+use futures_util::future::select_all;
+use pritunl_api::{Client, ClientError, Outcome, Status};
+use pritunl_spec::Transport;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::output::{print, tell};
+use super::source::Pod;
+use super::{Context, Format, changes, check, logs, private_daemon};
+use crate::daemon::Settings;
+
+#[derive(Debug, clap::Args)]
+pub(super) struct Up {
+    /// A pod folder, or one unit file in it
+    path: PathBuf,
+    /// Return once the pod is healthy, and leave it running
+    #[arg(short, long)]
+    detach: bool,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+impl Up {
+    pub(super) async fn run(self, context: &Context) -> Result<ExitCode> {
+        let pod = self.read_pod()?;
+        let interrupted = interruption()?;
+        let started = self.ensure_daemon(context).await?;
+        let client = context.client();
+
+        let mut applied = false;
+        let work = async {
+            let outcome = pod.apply(&client).await?;
+            applied = true;
+            self.attend(&client, &pod, &outcome).await
+        };
+        let result = tokio::select! {
+            result = work => result.map(|()| ExitCode::SUCCESS),
+            // Being interrupted is how following ends, but not how a detached start does.
+            () = interrupted => Ok(if self.detach { ExitCode::FAILURE } else { ExitCode::SUCCESS }),
+        };
+
+        match started {
+            Some(mut daemon) if !(self.detach && applied) => {
+                private_daemon::stop(context).await?;
+                daemon.wait()?;
+            }
+            _ if applied => tell("The daemon is running; `pods down` stops it and its guests."),
+            _ => {}
+        }
+        result
+    }
+
+    /// A pod with errors starts no daemon.
+    fn read_pod(&self) -> Result<Pod> {
+        let pod = Pod::read(&self.path)?;
+        let checked = check::check_pod(&self.path, &pod.upload.files);
+        if checked.iter().any(check::Checked::has_errors) {
+            checked.iter().for_each(|file| file.show(&pod.upload.files));
+            bail!("the pod has errors, and nothing was changed");
+        }
+        Ok(pod)
+    }
+
+    /// Returns the daemon if it had to be started.
+    async fn ensure_daemon(&self, context: &Context) -> Result<Option<Child>> {
+        let started = match context.client().daemon().await {
+            Err(ClientError::NoDaemon) => {
+                Some(private_daemon::start(&context.home, &self.settings)?)
+            }
+            result => result.map(|_| None)?,
+        };
+        let daemon = context.client().daemon().await?;
+        let why = match (&started, self.settings.runtime) {
+            (None, _) => "that of the daemon already running, whose settings stand",
+            (_, Some(_)) => "as asked",
+            (_, None) => "the only one in this version",
+        };
+        tell(format_args!("runtime: {}, {why}", daemon.runtime));
+        daemon.limitations.iter().for_each(|limitation| tell(format_args!("note: {limitation}")));
+        Ok(started)
+    }
+
+    async fn attend(&self, client: &Client, pod: &Pod, outcome: &Outcome) -> Result<()> {
+        changes::show(outcome, Format { json: false })?;
+        let status = changes::wait(client, outcome).await?;
+        print_addresses(&status, &pod.name)?;
+        if !self.detach {
+            tell("Following logs; Ctrl-C stops.");
+            logs::follow_pod(client, &pod.name, status).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Catches signals from now on, so that none comes between starting the daemon and stopping it.
+fn interruption() -> Result<impl Future<Output = ()>> {
+    let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()];
+    let mut signals = kinds.into_iter().map(signal).collect::<Result<Vec<_>, _>>()?;
+    Ok(async move { drop(select_all(signals.iter_mut().map(|it| Box::pin(it.recv()))).await) })
+}
+
+fn print_addresses(status: &Status, pod: &str) -> Result<()> {
+    for unit in status.units.iter().filter(|unit| unit.pod == pod) {
+        for port in BTreeSet::from_iter(unit.deployments.iter().flat_map(|it| &it.node_ports)) {
+            let scheme = match (port.protocol, port.internal_port) {
+                (Transport::Udp, _) => "udp",
+                (_, 443 | 8443) => "https",
+                _ => "http",
+            };
+            print(format_args!("{} is at {scheme}://127.0.0.1:{}", unit.name, port.external_port))?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,170 @@
+//! Composes the crates into a daemon.
+
+mod guests;
+
+use std::fs::{self, File};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use pritunl_api::{Daemon, Server};
+use pritunl_control::{Control, PortRanges};
+use pritunl_net::LinuxNetwork;
+use pritunl_node::{AgentBinary, Node, NodeBuilder, Sandbox, UserNamespace, port_probe};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::net::UnixListener;
+use tokio::signal::unix::{SignalKind, signal};
+
+use self::guests::NodeGuests;
+use crate::home::{Home, HomeArgument};
+
+const PCI: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/pci"));
+
+/// The Pods daemon: runs pods on this host, and serves the API on PODS_HOME/api.sock.
+///
+/// SIGTERM ends the daemon and leaves its guests running for the next one. SIGINT and `pods down`
+/// stop the guests too.
+#[derive(Debug, clap::Parser)]
+#[command(name = "podsd", version)]
+pub(crate) struct Arguments {
+    #[command(flatten)]
+    home: HomeArgument,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+impl Arguments {
+    pub(crate) fn run(self) -> Result<()> {
+        if self.settings.runtime.is_none() {
+            bail!(
+                "the only runtime is `sandbox`, whose guests share the host's kernel; \
+                 allow it with `--runtime sandbox`"
+            );
+        }
+        run(&self.home.find()?, &self.settings, Role::Service, || {})
+    }
+}
+
+#[derive(Debug, Clone, clap::Args)]
+pub(crate) struct Settings {
+    /// What guests run on
+    #[arg(long, env = "PODS_RUNTIME", value_name = "RUNTIME")]
+    pub(crate) runtime: Option<RuntimeName>,
+    /// The ports that units may take as node ports, such as 80,443,30000-32767
+    #[arg(long, env = "PODS_NODE_PORTS", value_name = "PORTS", default_value_t)]
+    pub(crate) node_ports: PortRanges,
+    /// The zone that this node is in
+    #[arg(long, env = "PODS_ZONE", default_value = "local")]
+    pub(crate) zone: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum RuntimeName {
+    /// Namespaces, cgroups and seccomp on the host's own kernel
+    Sandbox,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum Role {
+    /// `podsd`, which is restarted under its guests.
+    Service,
+    /// The daemon of `pods up`, which takes its guests with it.
+    Private,
+    /// Stops what a dead daemon left, and exits.
+    CleanUp,
+}
+
+/// How serving ended.
+#[derive(PartialEq, Eq)]
+enum Left {
+    Nothing,
+    GuestsRunning,
+}
+
+/// Runs a daemon to its end. The process must still have only one thread.
+pub(crate) fn run(
+    home: &Home,
+    settings: &Settings,
+    role: Role,
+    ready: impl FnOnce(),
+) -> Result<()> {
+    home.create()?;
+    let _lock = home.lock()?;
+    tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
+    // Each guest costs a few descriptors.
+    let limit = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: limit, maximum: limit })?;
+
+    let agent = AgentBinary::install(&home.join("agent"), PCI)?;
+    let was_active = home.activity_marker().exists();
+    File::create(home.activity_marker())?;
+    let namespace = UserNamespace::enter(&home.join("user-namespace.json"), &agent)?;
+    let runtime = tokio::runtime::Runtime::new().context("cannot start the async runtime")?;
+    let mut started = false;
+    let result = runtime.block_on(serve(home, settings, role, &agent, || {
+        started = true;
+        ready();
+    }));
+    runtime.shutdown_background();
+
+    if result.as_ref().map_or(!started && !was_active, |left| *left == Left::Nothing) {
+        namespace.into_iter().for_each(UserNamespace::release);
+        fs::remove_file(home.activity_marker())?;
+    }
+    result.map(drop)
+}
+
+async fn serve(
+    home: &Home,
+    settings: &Settings,
+    role: Role,
+    agent: &AgentBinary,
+    ready: impl FnOnce(),
+) -> Result<Left> {
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let (control, node) = assemble(home, settings, agent).await?;
+    if role == Role::CleanUp {
+        return Ok(node.clean_up().await.map(|()| Left::Nothing)?);
+    }
+    let socket = home.socket();
+    let _ = fs::remove_file(&socket);
+    let listener = UnixListener::bind(&socket).context("cannot listen on api.sock")?;
+    let node = Arc::new(node.start().await?);
+
+    let mut daemon = Daemon::new("sandbox");
+    daemon.limitations = node.limitations().to_vec();
+    daemon.limitations.iter().for_each(|limitation| tracing::warn!("{limitation}"));
+    let server = Server::new(control.clone(), Arc::new(NodeGuests(Arc::clone(&node))), daemon);
+    tokio::spawn(server.clone().serve(listener));
+    tracing::info!("listening on {}", home.join("api.sock").display());
+    ready();
+
+    let left = tokio::select! {
+        () = server.shutdown_requested() => Left::Nothing,
+        _ = interrupt.recv() => Left::Nothing,
+        _ = terminate.recv() => if role == Role::Service { Left::GuestsRunning } else { Left::Nothing },
+        error = control.follow() => return Err(error.into()),
+    };
+    if left == Left::Nothing {
+        tracing::info!("stopping every guest");
+        node.shut_down().await?;
+    }
+    fs::remove_file(&socket)?;
+    Ok(left)
+}
+
+async fn assemble(
+    home: &Home,
+    settings: &Settings,
+    agent: &AgentBinary,
+) -> Result<(Control, NodeBuilder)> {
+    // The network comes last, as it is the first to change the host.
+    let control = home.control()?;
+    let sandbox = Sandbox::open(&home.join("sandbox"), agent)?;
+    let network = LinuxNetwork::builder(home.join("network"))
+        .keeper(agent.path().to_owned(), vec!["hold".to_owned()]);
+    let network = Arc::new(network.open().await?);
+    let control = control.port_probe(port_probe(network.clone())).open().await?;
+    let node = Node::builder(control.clone(), Arc::new(sandbox), network, home.join("logs"));
+    Ok((control, node.zone(&settings.zone).node_ports(settings.node_ports.clone())))
+}

@@ -1,0 +1,125 @@
+//! The state folder, which also names the daemon to talk to.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Write};
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use anyhow::{Context, Result, anyhow};
+use pritunl_control::{Control, ControlBuilder, EmbeddedStore, SealingKey};
+use rustix::fs::Mode;
+
+/// The version of the key file, and a guard against taking some other file for it.
+const KEY_HEADER: &[u8] = b"pods sealing key 1\n";
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct HomeArgument {
+    /// The state folder [default: /var/lib/pods for root, else ~/.local/state/pods]
+    #[arg(long, env = "PODS_HOME", global = true, value_name = "FOLDER")]
+    home: Option<PathBuf>,
+}
+
+impl HomeArgument {
+    pub(crate) fn find(&self) -> Result<Home> {
+        let path = match &self.home {
+            Some(path) => path.clone(),
+            None if rustix::process::geteuid().is_root() => "/var/lib/pods".into(),
+            None => std::env::var_os("XDG_STATE_HOME")
+                .map(PathBuf::from)
+                .filter(|folder| folder.is_absolute())
+                .or_else(|| Some(std::env::home_dir()?.join(".local/state")))
+                .context("cannot find a home folder; set PODS_HOME")?
+                .join("pods"),
+        };
+        Ok(Home { path: std::path::absolute(path)?, folder: OnceLock::new() })
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Home {
+    path: PathBuf,
+    folder: OnceLock<File>,
+}
+
+impl Home {
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(crate) fn join(&self, name: &str) -> PathBuf {
+        self.path.join(name)
+    }
+
+    /// Makes the folder. From here on, all that this process writes is for its owner only.
+    pub(crate) fn create(&self) -> Result<()> {
+        rustix::process::umask(Mode::from(0o077));
+        fs::create_dir_all(&self.path)
+            .with_context(|| format!("cannot create {}", self.path.display()))
+    }
+
+    /// The API's socket, by a name that fits in a socket address however deep the folder lies.
+    pub(crate) fn socket(&self) -> PathBuf {
+        match File::open(&self.path) {
+            Ok(opened) => {
+                let folder = self.folder.get_or_init(|| opened).as_raw_fd();
+                format!("/proc/self/fd/{folder}/api.sock").into()
+            }
+            // Connecting will fail for the same reason, and say so.
+            Err(_) => self.path.clone(),
+        }
+    }
+
+    /// Takes the folder for this process, unless another has it.
+    pub(crate) fn try_lock(&self) -> Result<Option<File>> {
+        let file = self.lock_file()?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(file)),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error).context("cannot lock the state folder"),
+        }
+    }
+
+    pub(crate) fn lock(&self) -> Result<File> {
+        self.try_lock()?.ok_or_else(|| anyhow!("a daemon is already using {}", self.path.display()))
+    }
+
+    /// Waits until no daemon has the folder.
+    pub(crate) fn wait_until_free(&self) -> Result<()> {
+        self.lock_file()?.lock_shared().context("cannot lock the state folder")
+    }
+
+    fn lock_file(&self) -> Result<File> {
+        let path = self.join("daemon.lock");
+        let file = File::options().create(true).append(true).open(&path);
+        file.with_context(|| format!("cannot open {}", path.display()))
+    }
+
+    /// A file that is there for as long as a daemon may have left guests or a network behind.
+    pub(crate) fn activity_marker(&self) -> PathBuf {
+        self.join("active")
+    }
+
+    /// The control plane that is kept here. The caller holds the lock.
+    pub(crate) fn control(&self) -> Result<ControlBuilder> {
+        let (store, key) = (self.join("store.redb"), self.join("sealing.key"));
+        if !store.exists() && !key.exists() {
+            self.save_new_key(&key).with_context(|| format!("cannot write {}", key.display()))?;
+        }
+        let key = read_key(&key).with_context(|| format!("cannot read {}", key.display()))?;
+        Ok(Control::builder(Arc::new(EmbeddedStore::open(store)?), key))
+    }
+
+    fn save_new_key(&self, path: &Path) -> Result<()> {
+        let mut file = tempfile::NamedTempFile::new_in(&self.path)?;
+        file.write_all(&[KEY_HEADER, &SealingKey::generate()?.to_bytes()].concat())?;
+        file.as_file().sync_all()?;
+        file.persist_noclobber(path)?;
+        Ok(File::open(&self.path)?.sync_all()?)
+    }
+}
+
+fn read_key(path: &Path) -> io::Result<SealingKey> {
+    let bytes = fs::read(path)?.strip_prefix(KEY_HEADER).and_then(|key| key.try_into().ok());
+    bytes.map(SealingKey::from_bytes).ok_or_else(|| io::Error::other("it is not a version 1 key"))
+}

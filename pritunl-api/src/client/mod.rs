@@ -1,0 +1,177 @@
+//! Talks to a daemon on a Unix socket.
+
+mod transport;
+mod wait;
+
+use std::io;
+use std::path::PathBuf;
+
+use futures_util::stream::BoxStream;
+use futures_util::{StreamExt, TryStreamExt, future};
+use http_body_util::BodyExt;
+use hyper::Method;
+use pritunl_spec::Sensitive;
+use tokio_util::codec::{FramedRead, LinesCodec};
+use tokio_util::io::StreamReader;
+
+use self::transport::Call;
+use crate::wire::Count;
+use crate::{
+    Commits, Daemon, DeploymentStatus, ExecInput, ExecOutput, ExecRequest, LogLine, LogOptions,
+    Outcome, PodUpload, Problem, Status, UnitStatus, frames,
+};
+
+/// A client for one organisation. A `target` is `[POD:]UNIT[/N]`, and a `unit` the same without `/N`.
+#[derive(Debug, Clone)]
+pub struct Client {
+    socket: PathBuf,
+    organization: String,
+}
+
+/// A request that did not succeed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ClientError {
+    /// Nothing listens on the socket.
+    #[error("no daemon is running")]
+    NoDaemon,
+    /// The daemon said no.
+    #[error(transparent)]
+    Refused(Problem),
+    /// These deployments will not become healthy as things stand.
+    #[error("{}", wait::describe(.0))]
+    Unhealthy(Vec<DeploymentStatus>),
+    /// The connection failed, or the reply made no sense.
+    #[error("cannot talk to the daemon")]
+    Transport(#[source] io::Error),
+}
+
+impl ClientError {
+    fn transport(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Self::Transport(io::Error::other(error))
+    }
+}
+
+impl Client {
+    /// It connects anew for each request.
+    pub fn new(socket: impl Into<PathBuf>, organization: impl Into<String>) -> Self {
+        Self { socket: socket.into(), organization: organization.into() }
+    }
+
+    /// Who is listening.
+    pub async fn daemon(&self) -> Result<Daemon, ClientError> {
+        self.call(Method::GET, &["daemon"]).receive().await
+    }
+
+    /// Asks the daemon to stop its guests and exit. It returns before they have stopped.
+    pub async fn shut_down(&self) -> Result<(), ClientError> {
+        self.call(Method::POST, &["daemon", "shutdown"]).send().await.map(drop)
+    }
+
+    /// The organisation's units.
+    pub async fn status(&self) -> Result<Status, ClientError> {
+        self.scoped(Method::GET, &["status"]).receive().await
+    }
+
+    /// Waits for a status newer than `revision`.
+    pub async fn status_after(&self, revision: u64) -> Result<Status, ClientError> {
+        self.scoped(Method::GET, &["status"]).query("after", Some(revision)).receive().await
+    }
+
+    /// One unit, with only the deployments that `target` names.
+    pub async fn unit(&self, target: &str) -> Result<UnitStatus, ClientError> {
+        self.scoped(Method::GET, &["units", target]).receive().await
+    }
+
+    /// A unit's history.
+    pub async fn commits(&self, unit: &str) -> Result<Commits, ClientError> {
+        self.scoped(Method::GET, &["units", unit, "commits"]).receive().await
+    }
+
+    /// Makes a pod match its files, or changes nothing.
+    pub async fn apply(&self, pod: &str, upload: &PodUpload) -> Result<Outcome, ClientError> {
+        self.scoped(Method::PUT, &["pods", pod]).json(upload)?.receive().await
+    }
+
+    /// What [`apply`](Self::apply) would do.
+    pub async fn plan(&self, pod: &str, upload: &PodUpload) -> Result<Outcome, ClientError> {
+        self.scoped(Method::POST, &["pods", pod, "plan"]).json(upload)?.receive().await
+    }
+
+    /// Sets how many deployments a unit keeps.
+    pub async fn scale(&self, unit: &str, count: u32) -> Result<Outcome, ClientError> {
+        self.scoped(Method::PUT, &["units", unit, "count"]).json(&Count { count })?.receive().await
+    }
+
+    /// Stops deployments gracefully and boots them again.
+    pub async fn reboot(&self, target: &str) -> Result<Outcome, ClientError> {
+        self.scoped(Method::POST, &["units", target, "reboot"]).receive().await
+    }
+
+    /// Runs deployments' failed blocks again.
+    pub async fn retry(&self, target: &str) -> Result<Outcome, ClientError> {
+        self.scoped(Method::POST, &["units", target, "retry"]).receive().await
+    }
+
+    /// Stops and erases deployments, and lowers their unit's count.
+    pub async fn destroy(&self, target: &str) -> Result<Outcome, ClientError> {
+        self.scoped(Method::POST, &["units", target, "destroy"]).receive().await
+    }
+
+    /// Sets a secret from a JSON object.
+    pub async fn set_secret(&self, name: &str, json: &Sensitive) -> Result<Outcome, ClientError> {
+        self.scoped(Method::PUT, &["secrets", name]).text(json.expose()).receive().await
+    }
+
+    /// Sets a certificate from PEM text.
+    pub async fn set_certificate(
+        &self,
+        name: &str,
+        pem: &Sensitive,
+    ) -> Result<Outcome, ClientError> {
+        self.scoped(Method::PUT, &["certificates", name]).text(pem.expose()).receive().await
+    }
+
+    /// The logs of the deployment with this id.
+    pub async fn logs(
+        &self,
+        deployment: &str,
+        options: &LogOptions,
+    ) -> Result<BoxStream<'static, Result<LogLine, ClientError>>, ClientError> {
+        let call = self.scoped(Method::GET, &["deployments", deployment, "logs"]);
+        let call = call.query("follow", Some(options.follow)).query("tail", options.tail);
+        let body = call.send().await?.into_data_stream().map_err(io::Error::other);
+        let lines = FramedRead::new(StreamReader::new(body), LinesCodec::new());
+        let parse = |line: String| serde_json::from_str(&line).map_err(ClientError::transport);
+        Ok(lines.map(move |line| parse(line.map_err(ClientError::transport)?)).boxed())
+    }
+
+    /// Runs a command in the deployment with this id. Output that ends before
+    /// [`ExecOutput::Exited`] means that the guest or the daemon went away.
+    pub async fn exec(
+        &self,
+        deployment: &str,
+        request: &ExecRequest,
+        input: BoxStream<'static, ExecInput>,
+    ) -> Result<BoxStream<'static, ExecOutput>, ClientError> {
+        let call = self.scoped(Method::POST, &["deployments", deployment, "exec"]).json(request)?;
+        let response = call.upgrade(frames::PROTOCOL).send().await?;
+        let connection = hyper::upgrade::on(response).await.map_err(ClientError::transport)?;
+        let (to_guest, output) = frames::split(connection);
+        // The connection stays open both ways, as its end would be a hang-up.
+        let feed = input.chain(futures_util::stream::pending()).map(Ok).forward(to_guest);
+        let feeding = async {
+            let _ = feed.await;
+            future::pending::<()>().await;
+        };
+        Ok(output.take_until(feeding).boxed())
+    }
+
+    fn call(&self, method: Method, segments: &[&str]) -> Call<'_> {
+        Call::new(&self.socket, method, segments)
+    }
+
+    fn scoped(&self, method: Method, segments: &[&str]) -> Call<'_> {
+        self.call(method, &[&["organizations", &self.organization], segments].concat())
+    }
+}

@@ -1,0 +1,98 @@
+//! One HTTP request over a Unix socket.
+
+use std::fmt::Display;
+use std::io;
+use std::path::Path;
+
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
+use hyper::http::request::Builder;
+use hyper::{Method, Request, Response, header};
+use hyper_util::rt::TokioIo;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::net::UnixStream;
+
+use super::ClientError;
+use crate::{MAX_REQUEST_BYTES, Problem};
+
+pub(super) struct Call<'a> {
+    socket: &'a Path,
+    request: Builder,
+    uri: String,
+    body: Bytes,
+}
+
+impl<'a> Call<'a> {
+    pub(super) fn new(socket: &'a Path, method: Method, segments: &[&str]) -> Self {
+        let escaped =
+            segments.iter().map(|it| format!("/{}", utf8_percent_encode(it, NON_ALPHANUMERIC)));
+        let request = Request::builder().method(method).header(header::HOST, "localhost");
+        Self {
+            socket,
+            request,
+            uri: format!("/v1{}", String::from_iter(escaped)),
+            body: Bytes::new(),
+        }
+    }
+
+    /// For values that need no escaping: numbers and booleans.
+    pub(super) fn query(mut self, key: &str, value: Option<impl Display>) -> Self {
+        if let Some(value) = value {
+            let separator = if self.uri.contains('?') { '&' } else { '?' };
+            self.uri.push_str(&format!("{separator}{key}={value}"));
+        }
+        self
+    }
+
+    pub(super) fn json(self, body: &impl Serialize) -> Result<Self, ClientError> {
+        let body = serde_json::to_vec(body).map_err(ClientError::transport)?.into();
+        Ok(Self {
+            request: self.request.header(header::CONTENT_TYPE, "application/json"),
+            body,
+            ..self
+        })
+    }
+
+    pub(super) fn text(self, body: &str) -> Self {
+        Self { body: body.to_owned().into(), ..self }
+    }
+
+    pub(super) fn upgrade(self, protocol: &str) -> Self {
+        let request = self.request.header(header::CONNECTION, "upgrade");
+        Self { request: request.header(header::UPGRADE, protocol), ..self }
+    }
+
+    pub(super) async fn receive<T: DeserializeOwned>(self) -> Result<T, ClientError> {
+        parse(self.send().await?).await
+    }
+
+    /// Sends the request, and turns a reply that is an error into one.
+    pub(super) async fn send(self) -> Result<Response<Incoming>, ClientError> {
+        if self.body.len() > MAX_REQUEST_BYTES {
+            return Err(ClientError::Refused(Problem::too_large()));
+        }
+        let request = self.request.uri(self.uri).body(Full::new(self.body));
+        let request = request.map_err(ClientError::transport)?;
+        let stream =
+            UnixStream::connect(self.socket).await.map_err(|error| match error.kind() {
+                io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused => ClientError::NoDaemon,
+                _ => ClientError::Transport(error),
+            })?;
+        let handshake = hyper::client::conn::http1::handshake(TokioIo::new(stream));
+        let (mut sender, connection) = handshake.await.map_err(ClientError::transport)?;
+        tokio::spawn(connection.with_upgrades());
+        let response = sender.send_request(request).await.map_err(ClientError::transport)?;
+        if response.status().is_client_error() || response.status().is_server_error() {
+            return Err(ClientError::Refused(parse(response).await?));
+        }
+        Ok(response)
+    }
+}
+
+async fn parse<T: DeserializeOwned>(response: Response<Incoming>) -> Result<T, ClientError> {
+    let body = response.into_body().collect().await.map_err(ClientError::transport)?;
+    serde_json::from_slice(&body.to_bytes()).map_err(ClientError::transport)
+}

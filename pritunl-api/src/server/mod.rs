@@ -1,0 +1,77 @@
+//! Serves a control plane and its guests.
+
+mod reply;
+mod requests;
+mod status;
+mod streams;
+
+use std::fmt;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::DefaultBodyLimit;
+use axum::routing::{get, post, put};
+use pritunl_control::Control;
+use tokio::net::UnixListener;
+use tokio::sync::watch;
+
+use crate::{Daemon, Guests, MAX_REQUEST_BYTES};
+
+/// The API's server. Clones share one state.
+#[derive(Clone)]
+pub struct Server(Arc<Shared>);
+
+struct Shared {
+    control: Control,
+    guests: Arc<dyn Guests>,
+    daemon: Daemon,
+    shutdown: watch::Sender<bool>,
+}
+
+impl Server {
+    /// A server that describes itself as `daemon`.
+    pub fn new(control: Control, guests: Arc<dyn Guests>, daemon: Daemon) -> Self {
+        Self(Arc::new(Shared { control, guests, daemon, shutdown: watch::Sender::new(false) }))
+    }
+
+    /// Answers requests until the future is dropped.
+    pub async fn serve(self, listener: UnixListener) -> std::io::Result<()> {
+        axum::serve(listener, self.router()).await
+    }
+
+    /// Waits until a client asks the daemon to shut down. Acting on it is up to the caller.
+    pub async fn shutdown_requested(&self) {
+        let _ = self.0.shutdown.subscribe().wait_for(|requested| *requested).await;
+    }
+
+    fn router(self) -> Router {
+        let organization = Router::new()
+            .route("/status", get(status::status))
+            .route("/pods/{pod}", put(requests::apply))
+            .route("/pods/{pod}/plan", post(requests::plan))
+            .route("/units/{target}", get(status::unit))
+            .route("/units/{target}/commits", get(status::commits))
+            .route("/units/{target}/count", put(requests::scale))
+            .route("/units/{target}/reboot", post(requests::reboot))
+            .route("/units/{target}/retry", post(requests::retry))
+            .route("/units/{target}/destroy", post(requests::destroy))
+            .route("/deployments/{id}/logs", get(streams::logs))
+            .route("/deployments/{id}/exec", post(streams::exec))
+            .route("/secrets/{name}", put(requests::set_secret))
+            .route("/certificates/{name}", put(requests::set_certificate));
+        Router::new()
+            .route("/v1/daemon", get(status::daemon))
+            .route("/v1/daemon/settle", post(requests::settle))
+            .route("/v1/daemon/shutdown", post(requests::shut_down))
+            .nest("/v1/organizations/{organization}", organization)
+            .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))
+            .layer(axum::middleware::map_response(reply::as_problem))
+            .with_state(self.0)
+    }
+}
+
+impl fmt::Debug for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Server").field("daemon", &self.0.daemon).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,125 @@
+//! The routes that describe.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::{self, Path, Query};
+use pritunl_control::{Condition, Deployment, Unit, World};
+use pritunl_spec::AddressKind;
+use serde::Deserialize;
+
+use super::Shared;
+use super::reply::Refusal;
+use crate::{
+    Commit, Commits, Daemon, DeploymentStatus, Health, Outlook, State, Status, UnitStatus,
+};
+
+type Context = extract::State<Arc<Shared>>;
+
+#[derive(Deserialize)]
+pub(super) struct Since {
+    /// Hold the reply until the revision is greater than this.
+    after: Option<u64>,
+}
+
+pub(super) async fn daemon(shared: Context) -> Json<Daemon> {
+    Json(shared.daemon.clone())
+}
+
+pub(super) async fn status(
+    shared: Context,
+    Path(organization): Path<String>,
+    Query(since): Query<Since>,
+) -> Json<Status> {
+    let world = match since.after {
+        Some(revision) => shared.control.world_after(revision).await,
+        None => shared.control.world(),
+    };
+    let units = world.pods_of(&organization).flat_map(|pod| world.units_of(pod.id));
+    let units = units.filter_map(|unit| describe_unit(&world, unit, |_| true)).collect();
+    Json(Status { daemon: shared.daemon.clone(), revision: world.revision(), units })
+}
+
+pub(super) async fn unit(
+    shared: Context,
+    Path((organization, target)): Path<(String, String)>,
+) -> Result<Json<Option<UnitStatus>>, Refusal> {
+    let world = shared.control.world();
+    let selection = world.select(&organization, &target)?;
+    let selected = |it: &Deployment| match selection.deployments[..] {
+        [only] => only.id == it.id,
+        _ => true,
+    };
+    Ok(Json(describe_unit(&world, selection.unit, selected)))
+}
+
+pub(super) async fn commits(
+    shared: Context,
+    Path((organization, unit)): Path<(String, String)>,
+) -> Result<Json<Commits>, Refusal> {
+    let world = shared.control.world();
+    let unit = world.select_unit(&organization, &unit)?;
+    let commits = world.commits_of(unit.id).into_iter().map(|commit| Commit {
+        id: commit.hash.to_string(),
+        index: commit.index,
+        created: commit.created,
+        deployments: world.deployments_of(unit.id).filter(|it| it.commit == commit.id).count(),
+    });
+    Ok(Json(Commits { commits: commits.collect() }))
+}
+
+fn describe_unit(
+    world: &World,
+    unit: &Unit,
+    selected: impl Fn(&Deployment) -> bool,
+) -> Option<UnitStatus> {
+    let commit = world.commit(unit.commit)?;
+    let deployments = world.deployments_of(unit.id).enumerate().filter(|(_, it)| selected(it));
+    let deployments =
+        deployments.filter_map(|(n, it)| describe(world, it, format!("{}/{n}", unit.name)));
+    Some(UnitStatus {
+        name: unit.name.clone(),
+        pod: world.pod(unit.pod)?.name.clone(),
+        kind: commit.spec.machine.kind,
+        commit: commit.hash.to_string(),
+        count: unit.count,
+        deployments: deployments.collect(),
+    })
+}
+
+fn describe(world: &World, deployment: &Deployment, name: String) -> Option<DeploymentStatus> {
+    let (commit, report) = (world.commit(deployment.commit)?, world.report(deployment.id));
+    let condition = world.condition(deployment);
+    let (status, outlook) = match condition {
+        _ if deployment.destroying => (Health::Unknown, Outlook::Pending),
+        Condition::Healthy => (Health::Healthy, Outlook::Ready),
+        Condition::Recovering => (Health::Unhealthy, Outlook::Pending),
+        Condition::Failing => (Health::Unhealthy, Outlook::Failing),
+        Condition::Failed => (Health::Unhealthy, Outlook::Failed),
+        _ => (Health::Unknown, Outlook::Pending),
+    };
+    let detail = match report {
+        _ if deployment.destroying => Some("being destroyed".to_owned()),
+        Some(report) if report.reboots < deployment.reboots => Some("stopping".to_owned()),
+        Some(report) if report.condition != condition => Some("retrying".to_owned()),
+        Some(report) => report.detail.clone(),
+        None => Some("starting".to_owned()),
+    };
+    let addresses = world.addresses(deployment);
+    let of_kind = |kind| Vec::from_iter(addresses.get(&kind).copied());
+    Some(DeploymentStatus {
+        id: deployment.id.to_string(),
+        name,
+        node: world.node(deployment.node)?.offer.name.clone(),
+        runtime: deployment.runtime.clone(),
+        commit: commit.hash.to_string(),
+        state: if report.is_some() { State::Deployed } else { State::Reserved },
+        status,
+        outlook,
+        detail,
+        private_ips: of_kind(AddressKind::Private),
+        private_ips6: of_kind(AddressKind::Private6),
+        host_ips: of_kind(AddressKind::Host),
+        node_ports: commit.spec.machine.node_ports.clone(),
+    })
+}

@@ -1,0 +1,89 @@
+//! The routes that reach into a guest.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::{FromRequest, Path, Query, Request, State};
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use futures_util::StreamExt;
+use futures_util::stream::{self, BoxStream};
+use hyper::upgrade::OnUpgrade;
+use pritunl_control::{ControlError, Id};
+use tokio::sync::mpsc;
+
+use super::Shared;
+use super::reply::Refusal;
+use crate::{ExecInput, ExecOutput, ExecRequest, LogLine, LogOptions, Problem, frames};
+
+impl Shared {
+    /// Another organisation's deployment looks like none at all.
+    fn deployment(&self, organization: &str, id: &str) -> Result<Id, ControlError> {
+        let world = self.control.world();
+        let owner =
+            |id| Some(&world.pod(world.unit(world.deployment(id)?.unit)?.pod)?.organization);
+        let found = id.parse().ok().filter(|id| owner(*id).is_some_and(|it| it == organization));
+        found.ok_or_else(|| ControlError::NotFound(format!("there is no deployment `{id}`")))
+    }
+}
+
+pub(super) async fn logs(
+    State(shared): State<Arc<Shared>>,
+    Path((organization, id)): Path<(String, String)>,
+    Query(options): Query<LogOptions>,
+) -> Result<Response, Refusal> {
+    let batches = shared.guests.logs(shared.deployment(&organization, &id)?, options).await?;
+    let body = Body::from_stream(batches.map(|lines| json_lines(&lines)));
+    Ok(([(header::CONTENT_TYPE, "application/x-ndjson")], body).into_response())
+}
+
+fn json_lines(lines: &[LogLine]) -> serde_json::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    for line in lines {
+        serde_json::to_writer(&mut bytes, line)?;
+        bytes.push(b'\n');
+    }
+    Ok(bytes)
+}
+
+pub(super) async fn exec(
+    State(shared): State<Arc<Shared>>,
+    Path((organization, id)): Path<(String, String)>,
+    mut request: Request,
+) -> Result<Response, Refusal> {
+    let deployment = shared.deployment(&organization, &id)?;
+    if request.headers().get(header::UPGRADE).is_none_or(|it| it != frames::PROTOCOL) {
+        let message = format!("this route needs `Upgrade: {}`", frames::PROTOCOL);
+        return Err(Refusal(
+            StatusCode::UPGRADE_REQUIRED,
+            Problem::new("upgrade_required", message),
+        ));
+    }
+    let upgrade = hyper::upgrade::on(&mut request);
+    let command = match Json::<ExecRequest>::from_request(request, &()).await {
+        Ok(Json(command)) => command,
+        Err(rejection) => return Ok(rejection.into_response()),
+    };
+    let (input, mut received) = mpsc::channel(1);
+    let received = stream::poll_fn(move |context| received.poll_recv(context)).boxed();
+    let output = shared.guests.exec(deployment, command, received).await?;
+    tokio::spawn(relay(upgrade, input, output));
+    let headers = [(header::CONNECTION, "upgrade"), (header::UPGRADE, frames::PROTOCOL)];
+    Ok((StatusCode::SWITCHING_PROTOCOLS, headers).into_response())
+}
+
+/// Ends with the command's output, or when the client goes, which hangs up on the command.
+async fn relay(
+    upgrade: OnUpgrade,
+    input: mpsc::Sender<ExecInput>,
+    output: BoxStream<'static, ExecOutput>,
+) {
+    let Ok(connection) = upgrade.await else { return };
+    let (to_client, from_client) = frames::split(connection);
+    tokio::select! {
+        _ = output.map(Ok).forward(to_client) => {}
+        // A command that has stopped reading still has output to deliver.
+        () = from_client.for_each(|frame| async { _ = input.send(frame).await }) => {}
+    }
+}

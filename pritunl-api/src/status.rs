@@ -1,0 +1,149 @@
+//! What is running, and how it is doing.
+
+use std::fmt;
+use std::net::IpAddr;
+
+use pritunl_spec::{NodePort, UnitKind};
+use serde::{Deserialize, Serialize};
+
+/// An organisation's units at one moment.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Status {
+    /// Who answered.
+    pub daemon: Daemon,
+    /// Rises with every change.
+    pub revision: u64,
+    /// By pod, and then by name.
+    pub units: Vec<UnitStatus>,
+}
+
+impl Status {
+    /// Every deployment of every unit.
+    pub fn deployments(&self) -> impl Iterator<Item = &DeploymentStatus> {
+        self.units.iter().flat_map(|unit| &unit.deployments)
+    }
+}
+
+/// The process that serves the API.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Daemon {
+    /// Its process id.
+    pub pid: u32,
+    /// Its version.
+    pub version: String,
+    /// The runtime that it starts guests on.
+    pub runtime: String,
+    /// What it cannot provide, and the cure, a sentence each.
+    pub limitations: Vec<String>,
+}
+
+impl Daemon {
+    /// This process, with no limitations.
+    pub fn new(runtime: impl Into<String>) -> Self {
+        let (pid, version) = (std::process::id(), env!("CARGO_PKG_VERSION").to_owned());
+        Self { pid, version, runtime: runtime.into(), limitations: Vec::new() }
+    }
+}
+
+/// A unit and its deployments.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct UnitStatus {
+    /// Its name.
+    pub name: String,
+    /// Its pod's name.
+    pub pod: String,
+    /// What it makes.
+    pub kind: UnitKind,
+    /// The commit that new deployments get.
+    pub commit: String,
+    /// How many deployments it keeps.
+    pub count: u32,
+    /// Oldest first.
+    pub deployments: Vec<DeploymentStatus>,
+}
+
+/// One deployment.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct DeploymentStatus {
+    /// Its id.
+    pub id: String,
+    /// What commands call it now, such as `web/1`.
+    pub name: String,
+    /// The name of its node.
+    pub node: String,
+    /// Its runtime.
+    pub runtime: String,
+    /// The commit that it runs.
+    pub commit: String,
+    /// Whether it has been started yet.
+    pub state: State,
+    /// Its health.
+    pub status: Health,
+    /// What waiting for it would bring.
+    pub outlook: Outlook,
+    /// What it is doing, or what is wrong.
+    pub detail: Option<String>,
+    /// Its IPv4 addresses in its VPC.
+    pub private_ips: Vec<IpAddr>,
+    /// Its IPv6 addresses in its VPC.
+    pub private_ips6: Vec<IpAddr>,
+    /// The addresses by which its node reaches it.
+    pub host_ips: Vec<IpAddr>,
+    /// The ports that it answers on at its node.
+    pub node_ports: Vec<NodePort>,
+}
+
+/// Whether a deployment has been started yet.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum State {
+    /// It has its addresses, and its node has not started it yet.
+    Reserved,
+    /// Its node has taken it on.
+    Deployed,
+}
+
+/// A deployment's health.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Health {
+    /// Every block succeeded and every service is up.
+    Healthy,
+    /// A block failed, a service is down or the guest is not running.
+    Unhealthy,
+    /// It is starting or stopping.
+    Unknown,
+}
+
+/// What waiting for a deployment would bring.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Outlook {
+    /// It is healthy, and nothing has been asked of it.
+    Ready,
+    /// It is starting, recovering or being destroyed.
+    Pending,
+    /// It stays unhealthy until something around it changes.
+    Failing,
+    /// It stays unhealthy until an operator steps in.
+    Failed,
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for Health {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}

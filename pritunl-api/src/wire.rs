@@ -1,0 +1,148 @@
+//! The bodies of requests and replies.
+
+use jiff::Timestamp;
+use pritunl_spec::{Diagnostic, SourceFile};
+use serde::{Deserialize, Serialize};
+
+/// A pod's files, to apply or to plan.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct PodUpload {
+    /// Its Markdown files and `resources.yaml`.
+    pub files: Vec<SourceFile>,
+    /// These are only some of its files, so what they leave out is kept.
+    #[serde(default)]
+    pub partial: bool,
+}
+
+impl PodUpload {
+    /// A whole pod.
+    pub fn new(files: Vec<SourceFile>) -> Self {
+        Self { files, partial: false }
+    }
+}
+
+/// What a request did, or in a plan would do.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// Each change, in order. Empty if all was as wanted already.
+    pub changes: Vec<Change>,
+    /// Warnings about the files.
+    pub warnings: Vec<Finding>,
+    /// Anything else that the user should know.
+    pub notes: Vec<String>,
+    /// The ids of the deployments that the request concerns, to wait for.
+    pub deployments: Vec<String>,
+}
+
+/// One change.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Change {
+    /// `create`, `update`, `destroy`, `reboot` or `retry`.
+    pub action: String,
+    /// `pod`, `unit`, `deployment`, or the kind of a resource.
+    pub kind: String,
+    /// Its name, such as `web` or `web/2`.
+    pub name: String,
+    /// The particulars, or nothing.
+    pub detail: String,
+}
+
+/// A diagnostic, and the file that it is about.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// The path that the file was sent with.
+    pub path: String,
+    /// The problem.
+    #[serde(flatten)]
+    pub diagnostic: Diagnostic,
+}
+
+/// The body of every reply that is an error.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+#[non_exhaustive]
+pub struct Problem {
+    /// A stable name for the reason.
+    #[serde(rename = "error")]
+    pub code: String,
+    /// The reason.
+    pub message: String,
+    /// The errors and warnings in a pod's files.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<Finding>,
+}
+
+impl Problem {
+    /// A problem that is about no file.
+    pub fn new(code: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { code: code.into(), message: message.into(), findings: Vec::new() }
+    }
+
+    #[cfg(any(feature = "client", feature = "server"))]
+    pub(crate) fn too_large() -> Self {
+        let limit = crate::MAX_REQUEST_BYTES >> 20;
+        Self::new("too_large", format!("a request is limited to {limit} MiB"))
+    }
+}
+
+/// A unit's history.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Commits {
+    /// Oldest first.
+    pub commits: Vec<Commit>,
+}
+
+/// One version of a unit's file.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Commit {
+    /// The commit id.
+    pub id: String,
+    /// Its place in the history, from 1.
+    pub index: u32,
+    /// When it was applied.
+    pub created: Timestamp,
+    /// How many deployments run it.
+    pub deployments: usize,
+}
+
+/// Which of a deployment's logs to read. The default is all that there are now.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct LogOptions {
+    /// Keep sending lines as they are printed.
+    pub follow: bool,
+    /// Start this many lines before the end.
+    pub tail: Option<usize>,
+}
+
+/// One line that a deployment printed.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct LogLine {
+    /// When its node received it.
+    pub time: Timestamp,
+    /// What printed it: a block such as `initial:12`, a service, `pci` or `node`.
+    pub source: String,
+    /// The line, without its end.
+    pub text: String,
+}
+
+impl LogLine {
+    /// A line from its parts.
+    pub fn new(time: Timestamp, source: impl Into<String>, text: impl Into<String>) -> Self {
+        Self { time, source: source.into(), text: text.into() }
+    }
+}
+
+#[cfg(any(feature = "client", feature = "server"))]
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Count {
+    pub(crate) count: u32,
+}

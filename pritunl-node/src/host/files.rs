@@ -1,0 +1,101 @@
+//! State files, private folders and socket paths.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
+
+use crate::NodeError;
+use crate::error::Doing;
+
+const FORMAT: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    format: u32,
+    #[serde(flatten)]
+    content: T,
+}
+
+/// Whether a state file must survive a power cut. One about a process need not.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Lifetime {
+    Durable,
+    ThisBoot,
+}
+
+/// Replaces a state file in one step.
+pub(crate) fn save(path: &Path, content: impl Serialize, life: Lifetime) -> Result<(), NodeError> {
+    let write = || {
+        let mut file = NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
+        file.write_all(&serde_json::to_vec(&Versioned { format: FORMAT, content })?)?;
+        if life == Lifetime::Durable {
+            file.as_file().sync_data()?;
+        }
+        file.into_temp_path().persist(path).map_err(io::Error::from)
+    };
+    write().doing(format_args!("write {}", path.display()))
+}
+
+/// Reads a state file, if there is one. A power cut may have emptied one that was not durable.
+pub(crate) fn load<T: DeserializeOwned>(
+    path: &Path,
+    life: Lifetime,
+) -> Result<Option<T>, NodeError> {
+    let action = format!("read {}", path.display());
+    let bytes = match fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        result => result.doing(&action)?,
+    };
+    let format = match serde_json::from_slice::<Versioned<()>>(&bytes) {
+        Err(_) if life == Lifetime::ThisBoot => return Ok(None),
+        result => result.doing(&action)?.format,
+    };
+    if format != FORMAT {
+        let reason = format!("it is in format {format}, and this version reads format {FORMAT}");
+        return Err(io::Error::other(reason)).doing(action);
+    }
+    serde_json::from_slice(&bytes).doing(action)
+}
+
+/// Makes a folder, and any that it lies in, for its owner only.
+pub(crate) fn private_folder(path: &Path) -> Result<(), NodeError> {
+    let made = DirBuilder::new().recursive(true).mode(0o700).create(path);
+    made.doing(format_args!("create {}", path.display()))
+}
+
+/// Removes a tree that a guest has had its hands on. Unlike `remove_dir_all`, `rm` copes with any
+/// depth.
+pub(crate) fn remove_tree(path: &Path) -> Result<(), NodeError> {
+    run(Command::new("rm").args(["-rf", "--"]).arg(path))
+        .doing(format_args!("remove {}", path.display()))
+}
+
+/// Runs a program to its end. Its failure is an error that carries what it printed.
+pub(crate) fn run(command: &mut Command) -> io::Result<()> {
+    let output = command.stdin(Stdio::null()).output()?;
+    if output.status.success() {
+        return Ok(());
+    }
+    let printed = String::from_utf8_lossy(&output.stderr);
+    let reason = printed.lines().next().map_or(output.status.to_string(), str::to_owned);
+    Err(io::Error::other(reason))
+}
+
+/// Where a program is, among the system's folders and `PATH`.
+pub(crate) fn find_program(name: &str) -> Option<PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let folders = std::env::split_paths(&path).chain(["/usr/sbin".into(), "/sbin".into()]);
+    folders.map(|folder| folder.join(name)).find(|program| program.is_file())
+}
+
+/// A name for a socket in `folder` that fits in a socket address, however deep the folder lies.
+pub(crate) fn socket_path(folder: &File, name: &str) -> PathBuf {
+    format!("/proc/self/fd/{}/{name}", folder.as_raw_fd()).into()
+}

@@ -1,0 +1,85 @@
+//! Processes that outlive the daemon, and finding them again.
+
+use std::fs;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::retry_on_intr;
+use rustix::process::{
+    Pid, PidfdFlags, Signal, WaitId, WaitIdOptions, pidfd_open, pidfd_send_signal, waitid,
+};
+use serde::{Deserialize, Serialize};
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+
+/// Names one process for good: process ids are reused, but not with the same start and boot.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Identity {
+    pid: i32,
+    started: u64,
+    boot: String,
+}
+
+impl Identity {
+    pub(crate) fn of(pid: Pid) -> io::Result<Self> {
+        let pid = pid.as_raw_nonzero().get();
+        let stat = fs::read(format!("/proc/{pid}/stat"))?;
+        // The process names itself, so count fields from the last parenthesis: the start is 22nd.
+        let started = String::from_utf8_lossy(&stat)
+            .rsplit_once(')')
+            .and_then(|(_, fields)| fields.split_whitespace().nth(19)?.parse().ok())
+            .ok_or(io::ErrorKind::InvalidData)?;
+        let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id")?.trim().to_owned();
+        Ok(Self { pid, started, boot })
+    }
+
+    /// The process, if it is still running.
+    pub(crate) fn find(&self) -> Option<Process> {
+        let process = Process::open(Pid::from_raw(self.pid)?).ok()?;
+        (Self::of(process.pid).ok()? == *self && !process.has_ended()).then_some(process)
+    }
+}
+
+/// A handle that keeps meaning the same process.
+#[derive(Debug)]
+pub(crate) struct Process {
+    pub(crate) pid: Pid,
+    handle: OwnedFd,
+}
+
+impl Process {
+    pub(crate) fn open(pid: Pid) -> io::Result<Self> {
+        Ok(Self { pid, handle: pidfd_open(pid, PidfdFlags::empty())? })
+    }
+
+    pub(crate) fn proc_path(&self, name: &str) -> String {
+        format!("/proc/{}/{name}", self.pid.as_raw_nonzero())
+    }
+
+    fn has_ended(&self) -> bool {
+        let mut watched = [PollFd::new(&self.handle, PollFlags::IN)];
+        poll(&mut watched, Some(&Default::default())).is_ok_and(|ready| ready > 0)
+    }
+
+    /// Waits for the process to end, or returns at once if it cannot be watched.
+    #[allow(unsafe_code)]
+    pub(crate) async fn ended(&self) {
+        // SAFETY: the descriptor is borrowed, so it stays open and the same for as long as this.
+        let watched =
+            unsafe { AsyncFd::register_with_interest(self.handle.as_fd(), Interest::READABLE) };
+        if let Ok(watched) = watched {
+            let _ = watched.readable().await;
+        }
+    }
+
+    /// Kills the process if it runs, and blocks until it is gone. If it was this process's child,
+    /// it is reaped and the result says how it ended.
+    pub(crate) fn end(&self) -> Option<String> {
+        let _ = pidfd_send_signal(&self.handle, Signal::KILL);
+        let _ = retry_on_intr(|| poll(&mut [PollFd::new(&self.handle, PollFlags::IN)], None));
+        let status = waitid(WaitId::PidFd(self.handle.as_fd()), WaitIdOptions::EXITED).ok()??;
+        let exited = status.exit_status().map(|status| format!("exit status {status}"));
+        exited.or_else(|| Some(format!("signal {}", status.terminating_signal()?)))
+    }
+}

@@ -1,0 +1,99 @@
+//! Reads and follows a deployment's logs.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Seek, SeekFrom};
+
+use super::{LogEntry, LogSource, segment_path, segments};
+
+const BATCH_BYTES: u64 = 256 << 10;
+
+/// A place in a deployment's logs. A reader that falls behind the limit skips what was deleted.
+#[derive(Debug)]
+pub struct LogReader {
+    source: LogSource,
+    segment: u64,
+    offset: u64,
+    /// The segment and offset at which to stop.
+    end: Option<(u64, u64)>,
+}
+
+impl LogReader {
+    pub(super) fn new(source: LogSource) -> Self {
+        Self { source, segment: 0, offset: 0, end: None }
+    }
+
+    /// Moves to where only this many lines are left.
+    pub fn skip_to_last(&mut self, mut lines: usize) {
+        for segment in segments(&self.source.folder).into_iter().rev() {
+            let bytes = fs::read(segment_path(&self.source.folder, segment)).unwrap_or_default();
+            let ends = bytes.iter().enumerate().rev().filter(|(_, byte)| **byte == b'\n');
+            (self.segment, self.offset) = (segment, 0);
+            for (position, _) in ends {
+                let Some(fewer) = lines.checked_sub(1) else {
+                    self.offset = position as u64 + 1;
+                    return;
+                };
+                lines = fewer;
+            }
+        }
+    }
+
+    /// Makes the reader end with the lines that are there now, however many more are written.
+    pub fn stop_at_present_end(&mut self) {
+        let newest = segments(&self.source.folder).pop().unwrap_or(0);
+        let size = fs::metadata(segment_path(&self.source.folder, newest)).map_or(0, |it| it.len());
+        self.end = Some((newest, size));
+    }
+
+    /// The next lines, waiting for some if need be. `None` means that there will be no more.
+    /// This method is cancel-safe.
+    pub async fn next(&mut self) -> Option<Vec<LogEntry>> {
+        let mut open = true;
+        loop {
+            self.source.written.mark_unchanged();
+            let entries = self.read();
+            if !entries.is_empty() {
+                return Some(entries);
+            }
+            if !open || self.end.is_some() {
+                return None;
+            }
+            open = self.source.written.changed().await.is_ok();
+        }
+    }
+
+    /// The next lines that have been written, or none.
+    pub(super) fn read(&mut self) -> Vec<LogEntry> {
+        // Listed first: a segment is complete once a later one exists.
+        for segment in segments(&self.source.folder) {
+            if segment > self.segment {
+                (self.segment, self.offset) = (segment, 0);
+            }
+            if segment == self.segment {
+                let entries = self.read_segment().unwrap_or_default();
+                if !entries.is_empty() {
+                    return entries;
+                }
+            }
+        }
+        Vec::new()
+    }
+
+    fn read_segment(&mut self) -> std::io::Result<Vec<LogEntry>> {
+        let mut file = BufReader::new(File::open(segment_path(&self.source.folder, self.segment))?);
+        let start = file.seek(SeekFrom::Start(self.offset))?;
+        let (mut entries, mut line) = (Vec::new(), Vec::new());
+        while self.end.is_none_or(|end| (self.segment, self.offset) < end)
+            && (entries.is_empty() || self.offset - start < BATCH_BYTES)
+        {
+            line.clear();
+            file.read_until(b'\n', &mut line)?;
+            if !line.ends_with(b"\n") {
+                break;
+            }
+            self.offset += line.len() as u64;
+            entries.extend(serde_json::from_slice::<LogEntry>(&line));
+        }
+        Ok(entries)
+    }
+}

@@ -1,0 +1,97 @@
+//! The handle on a running node.
+
+use std::fmt;
+use std::sync::Arc;
+
+use pritunl_agent::{ExecInput, ExecOutput, ExecRequest};
+use pritunl_control::{Control, Id};
+use pritunl_net::Network;
+use tokio::sync::Mutex;
+use tokio::task::JoinSet;
+
+use crate::board::{Board, Post, Progress};
+use crate::reconciler::Reconciler;
+use crate::supervisor::Services;
+use crate::{LogReader, NodeError};
+
+/// Makes this host match its assignments, on the current tokio runtime.
+///
+/// Dropping it leaves the guests running for the next node to adopt.
+pub struct Node {
+    control: Control,
+    board: Arc<Board>,
+    network: Arc<dyn Network>,
+    limitations: Vec<String>,
+    reconciler: Mutex<JoinSet<()>>,
+}
+
+impl Node {
+    pub(crate) fn new(control: Control, services: Services, reconciler: Reconciler) -> Self {
+        let Services { runtime, network, board, .. } = services;
+        let limitations = [runtime.limitations(), network.facts().limitations].concat();
+        let reconciler = Mutex::new(JoinSet::from_iter([reconciler.run()]));
+        Self { control, board, network, limitations, reconciler }
+    }
+
+    /// What this node cannot provide, and the cure, a sentence each.
+    pub fn limitations(&self) -> &[String] {
+        &self.limitations
+    }
+
+    /// Waits until the network matches this revision and the guests' views are on their way.
+    pub async fn caught_up(&self, revision: u64) {
+        self.board.caught_up(revision).await;
+    }
+
+    /// Waits until no guest has a reload running or due. A block can take for ever, so bound it.
+    pub async fn settled(&self) {
+        loop {
+            let revision = self.control.world().revision();
+            self.board.caught_up(revision).await;
+            self.board.reloaded_since(0).await;
+            if self.control.world().revision() == revision {
+                return;
+            }
+        }
+    }
+
+    /// Runs a command in a deployment, which sees every change made before this call.
+    pub async fn exec(
+        &self,
+        deployment: Id,
+        request: ExecRequest,
+    ) -> Result<(ExecInput, ExecOutput), NodeError> {
+        let Post { orders, mut progress, .. } = self.post(deployment).await?;
+        let wanted = orders.borrow().generation();
+        let decided = |it: &Progress| it.agent.as_ref().map_or(!it.starting, |it| it.1 >= wanted);
+        let progress = progress.wait_for(decided).await.map_err(|_| NodeError::NotRunning)?;
+        let (agent, _) = progress.agent.as_ref().ok_or(NodeError::NotRunning)?;
+        Ok(agent.exec(request))
+    }
+
+    /// A deployment's logs, from the oldest line that is kept.
+    pub async fn logs(&self, deployment: Id) -> Result<LogReader, NodeError> {
+        Ok(self.post(deployment).await?.logs.reader())
+    }
+
+    /// Stops every guest gracefully and removes the network. Their roots and logs stay.
+    pub async fn shut_down(&self) -> Result<(), NodeError> {
+        self.board.shutting_down.send_replace(true);
+        let mut reconciler = self.reconciler.lock().await;
+        reconciler.join_next().await;
+        // Nothing more will be reconciled, so nobody should wait for it.
+        self.board.reconciled.send_replace(u64::MAX);
+        Ok(self.network.teardown().await?)
+    }
+
+    async fn post(&self, deployment: Id) -> Result<Post, NodeError> {
+        self.caught_up(self.control.world().revision()).await;
+        self.board.post(deployment).ok_or(NodeError::NotRunning)
+    }
+}
+
+impl fmt::Debug for Node {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Node").field("board", &self.board).finish_non_exhaustive()
+    }
+}

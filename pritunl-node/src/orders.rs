@@ -1,0 +1,67 @@
+//! What the world wants of one deployment, in the terms of its runtime and its agent.
+
+use pritunl_agent::{Assignment, Boot, Interface};
+use pritunl_control::{Deployment, World};
+use pritunl_net::{Ipv4Net, Ipv6Net};
+
+use crate::{Machine, topology};
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Orders {
+    pub(crate) deployment: Deployment,
+    pub(crate) machine: Machine,
+    pub(crate) boot: Boot,
+    /// Its generation is the revision at which these orders last changed.
+    pub(crate) assignment: Assignment,
+    /// Why the guest must not boot now.
+    pub(crate) obstacle: Option<String>,
+}
+
+impl Orders {
+    pub(crate) fn of(
+        world: &World,
+        deployment: &Deployment,
+        obstacle: Option<String>,
+    ) -> Option<Self> {
+        let commit = world.commit(deployment.commit)?;
+        let (spec, view) = (&commit.spec, world.view(deployment)?);
+
+        let mut assignment =
+            Assignment::new(world.revision(), commit.hash.as_str(), spec.blocks.clone(), view);
+        assignment.stop_timeout = spec.machine.stop_timeout.unwrap_or(assignment.stop_timeout);
+        assignment.retries = deployment.retries;
+
+        let mut boot = Boot::new(&spec.machine.name);
+        boot.network = Some(interface(world, deployment)?);
+
+        let mut machine = Machine::new(deployment.id, deployment.processors, deployment.memory);
+        machine.disk_size = spec.machine.disk_size;
+        Some(Self { deployment: deployment.clone(), machine, boot, assignment, obstacle })
+    }
+
+    pub(crate) fn generation(&self) -> u64 {
+        self.assignment.generation
+    }
+
+    /// Takes on `newer` if it differs in more than its generation.
+    pub(crate) fn update(&mut self, mut newer: Orders) -> bool {
+        let generation = std::mem::replace(&mut newer.assignment.generation, self.generation());
+        let changed = *self != newer;
+        if changed {
+            *self = newer;
+            self.assignment.generation = generation;
+        }
+        changed
+    }
+}
+
+fn interface(world: &World, deployment: &Deployment) -> Option<Interface> {
+    let vpc = world.vpc(deployment.vpc)?;
+    let router = topology::router(vpc);
+    let address = Ipv4Net::new(deployment.address, vpc.network.prefix_len()).ok()?;
+    let address6 =
+        Ipv6Net::new(vpc.address6(deployment.address), vpc.network6.prefix_len()).ok()?;
+    let mut interface = Interface::new(address, router.gateway(), address6, router.gateway6());
+    interface.name_servers = vec![router.gateway().into()];
+    Some(interface)
+}

@@ -1,0 +1,80 @@
+//! The seam between a node and whatever runs its guests.
+
+use std::collections::BTreeSet;
+
+use async_trait::async_trait;
+use pritunl_control::{Feature, Id};
+use pritunl_net::Network;
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use crate::NodeError;
+
+/// Runs guests whose init is the agent. Every method may be repeated, or cut short by a crash.
+#[async_trait]
+pub trait Runtime: Send + Sync {
+    /// The name that users choose it by.
+    fn name(&self) -> &str;
+
+    /// What it can honour on this host.
+    fn features(&self) -> BTreeSet<Feature>;
+
+    /// What it cannot provide on this host, and the cure, a sentence each.
+    fn limitations(&self) -> Vec<String>;
+
+    /// Boots a machine on the root that it had last time, or on a new one.
+    ///
+    /// The network already has an endpoint named by the machine's id, which the runtime connects.
+    async fn start(
+        &self,
+        machine: &Machine,
+        network: &dyn Network,
+    ) -> Result<Box<dyn Guest>, NodeError>;
+
+    /// Every machine that it holds anything of.
+    async fn machines(&self) -> Result<Vec<Id>, NodeError>;
+
+    /// The guest of a machine that an earlier process started, if it still runs.
+    async fn adopt(&self, machine: Id) -> Result<Option<Box<dyn Guest>>, NodeError>;
+
+    /// Deletes all that is left of a machine that is not running.
+    async fn erase(&self, machine: Id) -> Result<(), NodeError>;
+}
+
+/// One boot of a machine. Dropping it leaves the guest running.
+#[async_trait]
+pub trait Guest: Send + Sync {
+    /// Opens the channel to the guest's agent. The channel is all that identifies the guest.
+    async fn connect(&self) -> Result<Box<dyn Channel>, NodeError>;
+
+    /// Waits until the guest has ended. This method is cancel-safe.
+    async fn ended(&self);
+
+    /// Kills the guest if it still runs, and releases all but its root. Returns how it ended.
+    async fn finish(self: Box<Self>) -> String;
+}
+
+/// A byte stream to a guest's agent.
+pub trait Channel: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Channel for T {}
+
+/// What a runtime needs to know of a deployment.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Machine {
+    /// The deployment's id.
+    pub id: Id,
+    /// How many processors it may use.
+    pub processors: u32,
+    /// How much memory it may use, in MiB.
+    pub memory: u32,
+    /// The size of its root in GiB, if the unit sets one.
+    pub disk_size: Option<u32>,
+}
+
+impl Machine {
+    /// A machine of this size, with no limit on its root.
+    pub fn new(id: Id, processors: u32, memory: u32) -> Self {
+        Self { id, processors, memory, disk_size: None }
+    }
+}

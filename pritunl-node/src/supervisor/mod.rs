@@ -1,0 +1,182 @@
+//! One task for each deployment, which boots its guest, and boots it again, until told otherwise.
+
+mod session;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use pritunl_control::{Condition, Report, Stage};
+use pritunl_net::Network;
+use tokio::sync::watch;
+use tokio::time::Instant;
+
+use self::session::Ending;
+use crate::board::{Board, Progress};
+use crate::error::chain;
+use crate::health::{Health, PATIENCE};
+use crate::logs::LogWriter;
+use crate::orders::Orders;
+use crate::reporter::Reporter;
+use crate::{Guest, Runtime};
+
+/// A guest that ends by itself sooner than this is booted again only after a delay.
+const SHORT_LIFE: Duration = Duration::from_secs(10);
+const FIRST_DELAY: Duration = Duration::from_millis(250);
+const LONGEST_DELAY: Duration = Duration::from_secs(30);
+
+/// What every supervisor shares.
+#[derive(Clone)]
+pub(crate) struct Services {
+    pub(crate) runtime: Arc<dyn Runtime>,
+    pub(crate) network: Arc<dyn Network>,
+    pub(crate) board: Arc<Board>,
+    pub(crate) reporter: Reporter,
+}
+
+pub(crate) struct Supervisor {
+    services: Services,
+    orders: watch::Receiver<Orders>,
+    shutting_down: watch::Receiver<bool>,
+    progress: watch::Sender<Progress>,
+    logs: LogWriter,
+    /// What the control plane was last told.
+    reported: Option<Report>,
+    /// The requests that have been acted on.
+    reboots: u64,
+    retries: u64,
+}
+
+impl Supervisor {
+    pub(crate) fn new(
+        services: Services,
+        orders: watch::Receiver<Orders>,
+        progress: watch::Sender<Progress>,
+        logs: LogWriter,
+        reported: Option<Report>,
+    ) -> Self {
+        let shutting_down = services.board.shutting_down.subscribe();
+        let (reboots, retries) = reported.as_ref().map_or((0, 0), |it| (it.reboots, it.retries));
+        Self { services, orders, shutting_down, progress, logs, reported, reboots, retries }
+    }
+
+    pub(crate) async fn run(mut self, mut adopted: Option<Box<dyn Guest>>) {
+        let mut short_lives = 0;
+        while adopted.is_some() || !self.is_leaving() {
+            let started = Instant::now();
+            let guest = match adopted.take() {
+                Some(guest) => Ok(guest),
+                None => self.boot().await,
+            };
+            let ending = match guest {
+                Ok(guest) => self.attend(guest).await,
+                Err(reason) => Ending::NotStarted(reason),
+            };
+            let by_itself = ending != Ending::AsOrdered && started.elapsed() < SHORT_LIFE;
+            short_lives = if by_itself { short_lives + 1 } else { 0 };
+            self.rest(ending, short_lives).await;
+        }
+        self.progress.send_replace(Progress::default());
+        if self.orders.borrow().deployment.destroying {
+            self.erase().await;
+        } else {
+            self.report(Health::new(Stage::Stopped, Condition::Unknown, "stopped")).await;
+        }
+    }
+
+    fn is_leaving(&self) -> bool {
+        *self.shutting_down.borrow() || self.orders.borrow().deployment.destroying
+    }
+
+    fn must_stop(&self) -> bool {
+        self.is_leaving() || self.orders.borrow().deployment.reboots > self.reboots
+    }
+
+    /// Never returns once the node has gone, as the task is about to be dropped.
+    async fn orders_changed(&mut self) {
+        tokio::select! {
+            Ok(()) = self.orders.changed() => {}
+            Ok(()) = self.shutting_down.changed() => {}
+            else => std::future::pending().await,
+        }
+    }
+
+    async fn boot(&mut self) -> Result<Box<dyn Guest>, String> {
+        let Orders { deployment, machine, obstacle, .. } = self.orders.borrow().clone();
+        self.reboots = deployment.reboots;
+        if let Some(obstacle) = obstacle {
+            return Err(obstacle);
+        }
+        self.progress.send_replace(Progress { starting: true, ..Progress::default() });
+        let Services { runtime, network, .. } = &self.services;
+        let guest = runtime.start(&machine, &**network).await.map_err(|error| chain(&error))?;
+        // A guest that was withdrawn should find itself back in its first view.
+        if self.reported.is_some()
+            && let Some(revision) = self.report(Health::starting()).await
+        {
+            self.services.board.caught_up(revision).await;
+        }
+        Ok(guest)
+    }
+
+    /// Says why the guest is down, and waits until it is time to boot it again.
+    async fn rest(&mut self, ending: Ending, short_lives: u32) {
+        let delay = (FIRST_DELAY * (1 << short_lives.min(8))).min(LONGEST_DELAY);
+        let repeated =
+            if short_lives < PATIENCE { Condition::Recovering } else { Condition::Failing };
+        let (condition, detail, delay) = match ending {
+            Ending::AsOrdered => return,
+            Ending::Rebooted if short_lives < PATIENCE => return,
+            Ending::Rebooted => (repeated, "it keeps rebooting itself".to_owned(), Some(delay)),
+            Ending::Crashed(how) => (repeated, format!("the guest died: {how}"), Some(delay)),
+            Ending::NotStarted(why) => {
+                (Condition::Failed, format!("cannot start: {why}"), Some(delay))
+            }
+            Ending::PoweredOff => {
+                (Condition::Failed, "it powered itself off; a reboot starts it".to_owned(), None)
+            }
+        };
+        self.progress.send_replace(Progress::default());
+        self.logs.note(&detail);
+        self.retries = self.orders.borrow().deployment.retries;
+        self.report(Health::new(Stage::Stopped, condition, detail)).await;
+
+        let until = delay.map(|delay| Instant::now() + delay);
+        while !self.must_stop() && self.orders.borrow().deployment.retries == self.retries {
+            tokio::select! {
+                () = self.orders_changed() => {}
+                () = sleep_until(until) => return,
+            }
+        }
+    }
+
+    async fn erase(&mut self) {
+        let id = self.orders.borrow().deployment.id;
+        while let Err(error) = self.services.runtime.erase(id).await {
+            self.report(Health::new(Stage::Stopped, Condition::Failed, chain(&error))).await;
+            let shutting_down = self.shutting_down.wait_for(|it| *it);
+            if tokio::time::timeout(LONGEST_DELAY, shutting_down).await.is_ok() {
+                return;
+            }
+        }
+        self.logs.erase();
+        self.report(Health::new(Stage::Destroyed, Condition::Unknown, "destroyed")).await;
+    }
+
+    /// Tells the control plane, if it is news. Returns the revision that holds it.
+    async fn report(&mut self, Health { stage, condition, detail }: Health) -> Option<u64> {
+        let mut report = Report::new(&self.orders.borrow().deployment, stage, condition);
+        (report.detail, report.reboots, report.retries) = (detail, self.reboots, self.retries);
+        if self.reported.as_ref() == Some(&report) {
+            return None;
+        }
+        self.reported = Some(report.clone());
+        self.services.reporter.send(report).await
+    }
+}
+
+async fn sleep_until(deadline: Option<Instant>) {
+    match deadline {
+        Some(deadline) => tokio::time::sleep_until(deadline).await,
+        None => std::future::pending().await,
+    }
+}

@@ -1,0 +1,197 @@
+//! One boot of a guest, from the first message to its end.
+
+use std::time::Duration;
+
+use pritunl_agent::{self as agent, Agent, Assignment, Event, Events, Exit, Status};
+use pritunl_control::Stage;
+use pritunl_spec::Phase;
+use tokio::time::{Instant, timeout};
+
+use super::{Supervisor, sleep_until};
+use crate::Guest;
+use crate::board::Progress;
+use crate::error::chain;
+use crate::health::Health;
+
+/// A boot run's progress is stored no more often than this, so a quick one costs no writes.
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
+/// How long a stop waits for other guests to reload without this one's address.
+const WITHDRAWAL_LIMIT: Duration = Duration::from_secs(5);
+/// How long a guest has to end once its own time limits are spent, or its channel has closed.
+const GRACE: Duration = Duration::from_secs(5);
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Ending {
+    AsOrdered,
+    Rebooted,
+    PoweredOff,
+    Crashed(String),
+    NotStarted(String),
+}
+
+struct Session {
+    agent: Agent,
+    events: Events,
+    assigned: u64,
+    status: Status,
+    /// When to report on a boot run that is still going.
+    progress_due: Option<Instant>,
+    /// When to kill a guest that was told to stop.
+    stop_due: Option<Instant>,
+    /// What the guest asked for, or said that it was doing.
+    exit: Option<Exit>,
+}
+
+impl Supervisor {
+    pub(super) async fn attend(&mut self, guest: Box<dyn Guest>) -> Ending {
+        let (exit, fault) = match guest.connect().await {
+            Ok(channel) => {
+                let orders = self.orders.borrow_and_update().clone();
+                let assigned = orders.generation();
+                let (agent, events) = Agent::attach(channel, orders.boot, orders.assignment);
+                let mut session = Session {
+                    agent,
+                    events,
+                    assigned,
+                    status: Status::new(),
+                    progress_due: None,
+                    stop_due: None,
+                    exit: None,
+                };
+                let fault = self.converse(&mut session).await.err();
+                (session.exit, fault)
+            }
+            Err(error) => (None, Some(chain(&error))),
+        };
+        self.progress.send_replace(Progress { starting: true, ..Progress::default() });
+        if fault.is_none() {
+            let _ = timeout(GRACE, guest.ended()).await;
+        }
+        let how = guest.finish().await;
+        if let Some(fault) = &fault {
+            self.logs.note(&format!("the guest was killed: {fault}"));
+        }
+        match exit {
+            _ if self.must_stop() => Ending::AsOrdered,
+            Some(Exit::Reboot) => Ending::Rebooted,
+            Some(_) => Ending::PoweredOff,
+            None => Ending::Crashed(fault.unwrap_or(how)),
+        }
+    }
+
+    /// Returns when the channel closes, or with a reason to kill the guest.
+    async fn converse(&mut self, session: &mut Session) -> Result<(), String> {
+        self.follow_orders(session).await;
+        loop {
+            tokio::select! {
+                () = self.orders_changed() => self.follow_orders(session).await,
+                event = session.events.next() => match event {
+                    Some(event) => self.hear(session, event.map_err(|it| chain(&it))?).await,
+                    None => return Ok(()),
+                },
+                () = sleep_until(session.progress_due) => {
+                    session.progress_due = None;
+                    self.report(Health::of(&session.status)).await;
+                }
+                () = sleep_until(session.stop_due) => return Err("it did not stop in time".to_owned()),
+            }
+        }
+    }
+
+    /// The stop goes ahead of the view without this guest in it, which would start a reload.
+    async fn follow_orders(&mut self, session: &mut Session) {
+        if self.must_stop() {
+            self.stop(session).await;
+        }
+        let assignment = self.orders.borrow_and_update().assignment.clone();
+        if assignment.generation != session.assigned {
+            session.assigned = assignment.generation;
+            session.agent.assign(assignment);
+        }
+        self.publish(session);
+    }
+
+    async fn hear(&mut self, session: &mut Session, event: Event) {
+        match event {
+            Event::Logs(lines) => {
+                self.logs.append(&lines);
+                // A guest that prints without end must not keep this worker to itself.
+                tokio::task::yield_now().await;
+            }
+            Event::Status(status) => {
+                session.status = status;
+                self.report_status(session).await;
+                self.publish(session);
+            }
+            Event::Requested(exit) => {
+                session.exit = Some(exit);
+                self.stop(session).await;
+                self.follow_orders(session).await;
+            }
+            Event::Exiting(exit) => {
+                session.exit = session.exit.or(Some(exit));
+                session.stop_due = session.stop_due.or(Some(Instant::now() + GRACE));
+            }
+            _ => {}
+        }
+    }
+
+    async fn report_status(&mut self, session: &mut Session) {
+        if session.stop_due.is_some() {
+            return;
+        }
+        // The guest cannot claim a retry that nobody has asked for yet.
+        self.retries = session.status.retries.min(self.orders.borrow().deployment.retries);
+        if session.status.stage == agent::Stage::Booting {
+            session.progress_due.get_or_insert(Instant::now() + PROGRESS_INTERVAL);
+            if self.reported.as_ref().is_none_or(|it| it.stage != Stage::Starting) {
+                self.report(Health::starting()).await;
+            }
+        } else {
+            session.progress_due = None;
+            self.report(Health::of(&session.status)).await;
+        }
+    }
+
+    fn publish(&self, session: &Session) {
+        let reloads = session.status.stage == agent::Stage::Running && session.stop_due.is_none();
+        self.progress.send_replace(Progress {
+            agent: Some((session.agent.clone(), session.assigned)),
+            starting: false,
+            reloaded: reloads.then_some(session.status.settled),
+        });
+    }
+
+    /// Withdraws the address from views and node ports, and only then tells the guest to stop.
+    async fn stop(&mut self, session: &mut Session) {
+        if session.stop_due.is_some() {
+            return;
+        }
+        let (since, allowance) = {
+            let orders = self.orders.borrow();
+            (orders.generation(), stop_allowance(&orders.assignment))
+        };
+        session.progress_due = None;
+        session.stop_due = Some(Instant::now() + WITHDRAWAL_LIMIT + allowance);
+        self.publish(session);
+
+        let revision = self.report(Health::stopping()).await.unwrap_or(since);
+        let since = if self.orders.borrow().deployment.destroying { since } else { revision };
+        let board = &self.services.board;
+        let withdrawn = async {
+            board.caught_up(revision).await;
+            board.reloaded_since(since).await;
+        };
+        let _ = timeout(WITHDRAWAL_LIMIT, withdrawn).await;
+        session.agent.stop();
+    }
+}
+
+/// The longest that a guest which keeps its own time limits can take to stop.
+fn stop_allowance(assignment: &Assignment) -> Duration {
+    let stop_blocks = assignment.blocks.iter().filter(|block| block.phase == Phase::Stop);
+    let own_limits = stop_blocks.filter_map(|block| block.timeout);
+    let limits = own_limits.chain([assignment.stop_timeout; 2]);
+    // Far enough to be never, and near enough to add to an instant.
+    limits.fold(GRACE, Duration::saturating_add).min(Duration::from_secs(u32::MAX.into()))
+}
