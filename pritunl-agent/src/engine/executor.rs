@@ -1,0 +1,120 @@
+//! The seam between deciding what runs and running it.
+
+use std::collections::VecDeque;
+use std::io;
+
+use pritunl_spec::Block;
+
+use super::Progress;
+
+/// One start of one block or service.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Job(pub(super) u64);
+
+/// How a job ended. An error is the reason to show, such as `exit status 3`.
+pub type Outcome = Result<(), String>;
+
+/// Everything that an [`Engine`](super::Engine) does to a machine. No method waits for a job.
+pub trait Executor {
+    /// Starts a block or a service, or says why it cannot. At most one block runs at a time.
+    fn start(&mut self, job: Job, block: &Block) -> Result<(), String>;
+
+    /// Asks all of a job's processes to end.
+    fn terminate(&mut self, job: Job);
+
+    /// Ends all of a job's processes.
+    fn kill(&mut self, job: Job);
+
+    /// Sends the signal with this number to the server that a service runs.
+    fn signal(&mut self, job: Job, signal: i32);
+
+    /// A job that has ended, once for each.
+    fn next_ended(&mut self) -> Option<(Job, Outcome)>;
+
+    /// Stores `progress` durably, for the next boot's engine.
+    fn save(&mut self, progress: &Progress) -> io::Result<()>;
+
+    /// Adds a line of the engine's own to the log.
+    fn note(&mut self, text: &str);
+}
+
+/// An executor for tests, whose jobs run until [`end`](Self::end) is called or they are killed.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct MemoryExecutor {
+    /// Every block and service that was started, in order.
+    pub started: Vec<Block>,
+    /// The jobs that have not ended.
+    pub running: Vec<(Job, Block)>,
+    /// The jobs that were asked to end.
+    pub terminated: Vec<Job>,
+    /// The signals that were sent to services.
+    pub signals: Vec<(Job, i32)>,
+    /// The progress that was saved last.
+    pub saved: Option<Progress>,
+    /// What the engine logged.
+    pub notes: Vec<String>,
+    ended: VecDeque<(Job, Outcome)>,
+}
+
+impl MemoryExecutor {
+    /// Ends a job, if it is running.
+    pub fn end(&mut self, job: Job, outcome: Outcome) {
+        if let Some(index) = self.running.iter().position(|(running, _)| *running == job) {
+            self.running.remove(index);
+            self.ended.push_back((job, outcome));
+        }
+    }
+}
+
+impl Executor for MemoryExecutor {
+    fn start(&mut self, job: Job, block: &Block) -> Result<(), String> {
+        self.started.push(block.clone());
+        self.running.push((job, block.clone()));
+        Ok(())
+    }
+
+    fn terminate(&mut self, job: Job) {
+        self.terminated.push(job);
+    }
+
+    fn kill(&mut self, job: Job) {
+        self.end(job, Err("killed by SIGKILL".to_owned()));
+    }
+
+    fn signal(&mut self, job: Job, signal: i32) {
+        self.signals.push((job, signal));
+    }
+
+    fn next_ended(&mut self) -> Option<(Job, Outcome)> {
+        self.ended.pop_front()
+    }
+
+    fn save(&mut self, progress: &Progress) -> io::Result<()> {
+        self.saved = Some(progress.clone());
+        Ok(())
+    }
+
+    fn note(&mut self, text: &str) {
+        self.notes.push(text.to_owned());
+    }
+}
+
+/// An executor, and the numbering of its jobs.
+#[derive(Debug)]
+pub(super) struct Jobs<E> {
+    pub executor: E,
+    started: u64,
+}
+
+impl<E: Executor> Jobs<E> {
+    pub(super) fn new(executor: E) -> Self {
+        Self { executor, started: 0 }
+    }
+
+    pub(super) fn start(&mut self, block: &Block) -> Result<Job, String> {
+        self.started += 1;
+        let job = Job(self.started);
+        self.executor.start(job, block).map(|()| job)
+    }
+}

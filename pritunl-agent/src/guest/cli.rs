@@ -1,0 +1,125 @@
+//! The `pci` command line.
+
+use std::ffi::OsString;
+use std::io::{self, ErrorKind, Write};
+use std::path::Path;
+
+use super::client::{Client, Reply, Request};
+use super::{init, signals};
+use crate::{Exit, Format, Metadata, MetadataError};
+
+const USAGE: &str = "\
+Usage: pci COMMAND
+
+  get [--strict] [--json] QUERY  print a value, such as +/unit/web/private_ips
+  service list                   show this guest's services
+  service restart NAME           stop a service gracefully and start it again
+  service signal NAME [SIGNAL]   send its server a signal, HUP by default
+  reboot, poweroff               stop this guest gracefully
+  version, help
+";
+
+enum Error {
+    Usage(String),
+    Failed(String),
+    Output(io::Error),
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        Self::Output(error)
+    }
+}
+
+/// The whole `pci` program: takes its arguments, its own name first, and returns its exit status.
+///
+/// `pci init` takes over the process, and refuses to unless that is PID 1.
+///
+/// ```
+/// let (mut out, mut err) = (Vec::new(), Vec::new());
+/// assert_eq!(pritunl_agent::guest::pci(["pci", "version"], &mut out, &mut err), 0);
+/// assert!(out.starts_with(b"pci v"));
+/// ```
+pub fn pci(
+    arguments: impl IntoIterator<Item = impl Into<OsString>>,
+    out: &mut dyn Write,
+    err: &mut dyn Write,
+) -> u8 {
+    let arguments: Vec<_> =
+        arguments.into_iter().map(|it| it.into().to_string_lossy().into_owned()).collect();
+    let mut words: Vec<_> = arguments.iter().skip(1).map(String::as_str).collect();
+    let name = arguments.first().and_then(|name| Path::new(name).file_name()?.to_str());
+    if let Some(name @ ("reboot" | "poweroff" | "halt")) = name {
+        words.insert(0, name);
+    }
+    let (status, message) = match run(&words, out, err).and_then(|()| Ok(out.flush()?)) {
+        Ok(()) => return 0,
+        Err(Error::Output(error)) if error.kind() == ErrorKind::BrokenPipe => return 1,
+        Err(Error::Output(error)) => (1, format!("cannot print: {error}\n")),
+        Err(Error::Failed(reason)) => (1, format!("{reason}\n")),
+        Err(Error::Usage(reason)) => (2, format!("{reason}\n\n{USAGE}")),
+    };
+    let _ = write!(err, "pci: {message}");
+    status
+}
+
+fn run(words: &[&str], out: &mut dyn Write, err: &mut dyn Write) -> Result<(), Error> {
+    let request = match *words {
+        ["help"] | [.., "--help"] | ["-h"] => return Ok(out.write_all(USAGE.as_bytes())?),
+        ["version" | "--version"] => {
+            return Ok(writeln!(out, "pci v{}", env!("CARGO_PKG_VERSION"))?);
+        }
+        ["get", ref rest @ ..] => return get(&Client, rest, out, err),
+        ["service", "list"] => Request::Services,
+        ["service", "restart", name] => Request::Restart(name.to_owned()),
+        ["service", "signal", name] => Request::Signal(name.to_owned(), libc::SIGHUP),
+        ["service", "signal", name, signal] => {
+            let unknown = || Error::Usage(format!("no signal is named `{signal}`"));
+            Request::Signal(name.to_owned(), signals::parse(signal).ok_or_else(unknown)?)
+        }
+        ["reboot"] | ["reboot", "now" | "-f"] => Request::Exit(Exit::Reboot),
+        ["poweroff" | "halt"] | ["poweroff" | "halt", "now" | "-f" | "-p"] => {
+            Request::Exit(Exit::PowerOff)
+        }
+        ["init", "--listen-fd", fd] => {
+            let fd = fd.parse().ok().filter(|fd| *fd > 2);
+            let fd = fd.ok_or_else(|| Error::Usage("--listen-fd takes a number above 2".into()))?;
+            return init::run(fd).map_err(|it| Error::Failed(format!("cannot be init: {it}")));
+        }
+        ["hold"] => loop {
+            std::thread::park();
+        },
+        [] => return Err(Error::Usage("a command is needed".to_owned())),
+        _ => return Err(Error::Usage(format!("cannot understand `{}`", words.join(" ")))),
+    };
+    match Client.ask(&request).map_err(unavailable)? {
+        Reply::Text(text) => Ok(out.write_all(text.as_bytes())?),
+        Reply::Nothing(reason) => Ok(writeln!(err, "pci: {reason}")?),
+        Reply::Refused(reason) => Err(Error::Failed(reason)),
+    }
+}
+
+fn get(
+    metadata: &dyn Metadata,
+    words: &[&str],
+    out: &mut dyn Write,
+    err: &mut dyn Write,
+) -> Result<(), Error> {
+    let (flags, queries): (Vec<&str>, Vec<&str>) = words.iter().partition(|it| it.starts_with('-'));
+    if let Some(flag) = flags.iter().find(|flag| !["--strict", "--json"].contains(flag)) {
+        return Err(Error::Usage(format!("`get` has no option {flag}")));
+    }
+    let [query] = queries[..] else { return Err(Error::Usage("`get` takes one query".into())) };
+    let (format, ending) =
+        if flags.contains(&"--json") { (Format::Json, "\n") } else { (Format::Raw, "") };
+    match metadata.lookup(query, format) {
+        Ok(value) => Ok(write!(out, "{value}{ending}")?),
+        Err(MetadataError::Unavailable(error)) => Err(unavailable(error)),
+        Err(missing) if flags.contains(&"--strict") => Err(Error::Failed(missing.to_string())),
+        Err(missing) => Ok(writeln!(err, "pci: {missing}")?),
+    }
+}
+
+fn unavailable(error: io::Error) -> Error {
+    Error::Failed(format!("cannot ask the guest agent: {error}"))
+}

@@ -1,0 +1,100 @@
+//! `pci init`: the first process of a guest.
+//!
+//! It is one thread around one `poll`, so it needs no new thread or process to keep answering
+//! when the guest has run out of both, and it has no timer while nothing is due.
+
+mod control;
+mod identity;
+mod link;
+mod machine;
+mod network;
+mod session;
+mod sessions;
+mod supervisor;
+
+use std::io;
+use std::os::fd::RawFd;
+use std::time::{Duration, Instant};
+
+use rustix::process::Signal;
+
+use self::machine::Machine;
+use self::supervisor::Supervisor;
+use super::poll::Watch;
+use super::signals::SignalQueue;
+use crate::{Boot, Exit};
+
+/// How long killed processes have to go. One stuck in the kernel never does.
+const KILL_PATIENCE: Duration = Duration::from_secs(2);
+
+/// Runs the guest from boot to power-off.
+pub(super) fn run(listener: RawFd) -> io::Result<()> {
+    let (machine, listener) = Machine::claim(listener)?;
+    let signals = SignalQueue::take_over(&[libc::SIGCHLD, libc::SIGTERM, libc::SIGINT])?;
+    let mut init = Init { machine, signals, supervisor: Supervisor::new(listener, set_up)? };
+
+    while !init.supervisor.is_cancelled() {
+        init.turn(None);
+        if let Some(engine) = &init.supervisor.engine
+            && let Some(kill_at) = engine.kill_at()
+        {
+            init.supervisor.sessions.hang_up_terminals();
+            init.machine.terminate_all(&engine.executor().service_groups());
+            init.wait_for_children(kill_at);
+            break;
+        }
+    }
+    init.machine.signal_all(Signal::KILL);
+    init.wait_for_children(Instant::now() + KILL_PATIENCE);
+    init.supervisor.flush_logs();
+    init.machine.unmount_all();
+    init.machine.end(init.supervisor.say_farewell());
+    Ok(())
+}
+
+fn set_up(boot: &Boot) -> Vec<String> {
+    let mut problems = identity::configure(boot);
+    if let Err(error) = network::configure(boot.network.as_ref()) {
+        problems.push(format!("cannot set up the network: {error}"));
+    }
+    problems
+}
+
+struct Init {
+    machine: Machine,
+    signals: SignalQueue,
+    supervisor: Supervisor,
+}
+
+impl Init {
+    /// Waits for something to happen, and deals with it.
+    fn turn(&mut self, deadline: Option<Instant>) {
+        let mut watch = Watch::default();
+        watch.until(deadline);
+        watch.readable(&self.signals);
+        self.supervisor.watch(&mut watch);
+        let ready = watch.wait();
+
+        while ready.has(&self.signals)
+            && let Some(signal) = self.signals.next()
+        {
+            match signal {
+                libc::SIGTERM => self.supervisor.request(Exit::PowerOff),
+                libc::SIGINT => self.supervisor.request(Exit::Reboot),
+                _ => {}
+            }
+        }
+        self.supervisor.advance(&ready);
+        self.reap_orphans();
+    }
+
+    fn reap_orphans(&self) -> bool {
+        self.machine.reap_orphans(|pid| self.supervisor.owns(pid))
+    }
+
+    fn wait_for_children(&mut self, deadline: Instant) {
+        while self.reap_orphans() && Instant::now() < deadline {
+            self.turn(Some(deadline));
+        }
+    }
+}

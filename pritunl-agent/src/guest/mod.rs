@@ -1,0 +1,14 @@
+//! What runs in a guest: the real executor, init, and the `pci` commands.
+
+mod backlog;
+mod cli;
+mod client;
+mod executor;
+mod init;
+mod poll;
+mod process;
+mod signals;
+
+pub use cli::pci;
+pub use client::Client;
+pub use executor::ProcessExecutor;
