@@ -3,9 +3,10 @@
 
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
 
 #[derive(Default)]
 pub(super) struct Watch<'a> {
@@ -30,7 +31,10 @@ impl<'a> Watch<'a> {
     pub(super) fn wait(mut self) -> Ready {
         let left = self.deadline.map(|at| at.saturating_duration_since(Instant::now()));
         let timeout = left.and_then(|left| Timespec::try_from(left).ok());
-        let _ = poll(&mut self.fds, timeout.as_ref());
+        if poll(&mut self.fds, timeout.as_ref()).is_err_and(|error| error != Errno::INTR) {
+            // The kernel is short of memory, and spinning would not help it.
+            std::thread::sleep(Duration::from_millis(10));
+        }
         let ready = self.fds.iter().filter(|fd| !fd.revents().is_empty());
         Ready(ready.map(|fd| fd.as_fd().as_raw_fd()).collect())
     }

@@ -80,7 +80,8 @@ def reopen_streams(output: bytes) -> None:
 def run(code: bytes, scope: dict[str, object]) -> tuple[int, str]:
     """Run a block, and return its exit status and the reason if it failed."""
     try:
-        exec(compile(code.decode(), "<unit>", "exec", dont_inherit=True), scope)
+        program = compile(code.decode(), "<unit>", "exec", dont_inherit=True)
+        exec(program, scope)  # noqa: S102
     except SystemExit as stop:
         if stop.code is None or stop.code == 0:
             return 0, ""
@@ -89,7 +90,7 @@ def run(code: bytes, scope: dict[str, object]) -> tuple[int, str]:
         with contextlib.suppress(Exception):
             print(stop.code, file=sys.stderr)
         return 1, "exit status 1"
-    except BaseException as error:
+    except BaseException as error:  # noqa: BLE001
         frames = error.__traceback__.tb_next if error.__traceback__ else None
         with contextlib.suppress(Exception):
             traceback.print_exception(type(error), error, frames)
@@ -150,7 +151,8 @@ def main() -> None:
     # A module of their own keeps the blocks' names from ours, and lets pickle find them.
     blocks = types.ModuleType("__main__")
     scope = vars(blocks)
-    scope.update(export=export, json=json, os=os, platform=platform, sys=sys, traceback=traceback)
+    scope["export"] = export
+    scope.update(json=json, os=os, platform=platform, sys=sys, traceback=traceback)
     sys.modules["__pci__"] = sys.modules["__main__"]
     sys.modules["__main__"] = blocks
     serve(exchange, scope)
