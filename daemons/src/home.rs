@@ -59,15 +59,10 @@ impl Home {
     }
 
     /// The API's socket, by a name that fits in a socket address however deep the folder lies.
-    pub(crate) fn socket(&self) -> PathBuf {
-        match File::open(&self.path) {
-            Ok(opened) => {
-                let folder = self.folder.get_or_init(|| opened).as_raw_fd();
-                format!("/proc/self/fd/{folder}/api.sock").into()
-            }
-            // Connecting will fail for the same reason, and say so.
-            Err(_) => self.path.clone(),
-        }
+    pub(crate) fn socket(&self) -> io::Result<PathBuf> {
+        let opened = File::open(&self.path)?;
+        Ok(format!("/proc/self/fd/{}/api.sock", self.folder.get_or_init(|| opened).as_raw_fd())
+            .into())
     }
 
     /// Takes the folder for this process, unless another has it.

@@ -23,7 +23,12 @@ pub(super) struct Following {
 }
 
 impl Following {
-    pub(super) async fn show(self, client: &Client, outcome: Outcome) -> Result<()> {
+    pub(super) async fn run(
+        self,
+        client: &Client,
+        request: impl AsyncFnOnce(&Client) -> Result<Outcome>,
+    ) -> Result<()> {
+        let outcome = request(client).await?;
         show(&outcome, self.format)?;
         if self.wait {
             wait(client, &outcome).await?;
@@ -35,10 +40,6 @@ impl Following {
 pub(super) async fn plan(client: &Client, path: &Path, format: Format) -> Result<()> {
     let pod = Pod::read(path)?;
     Ok(show(&pod.explain(client.plan(&pod.name, &pod.upload).await)?, format)?)
-}
-
-pub(super) async fn apply(client: &Client, path: &Path, following: Following) -> Result<()> {
-    following.show(client, Pod::read(path)?.apply(client).await?).await
 }
 
 impl Pod {
@@ -84,10 +85,13 @@ pub(super) async fn wait(client: &Client, outcome: &Outcome) -> Result<Status> {
         let mut now = BTreeMap::new();
         for deployment in status.deployments().filter(|it| outcome.deployments.contains(&it.id)) {
             let news = deployment.detail.clone().unwrap_or_else(|| deployment.status.to_string());
-            if told.remove(&deployment.id).is_none_or(|(_, old)| old != news) {
-                tell(format_args!("  {}: {news}", deployment.name));
+            // It keeps the name that it began with, though others leave and it moves up.
+            let (name, old) =
+                told.remove(&deployment.id).unwrap_or((deployment.name.clone(), String::new()));
+            if old != news {
+                tell(format_args!("  {name}: {news}"));
             }
-            now.insert(deployment.id.clone(), (deployment.name.clone(), news));
+            now.insert(deployment.id.clone(), (name, news));
         }
         for (name, _) in std::mem::replace(&mut told, now).into_values() {
             tell(format_args!("  {name}: destroyed"));
@@ -112,13 +116,13 @@ impl Credential {
     /// With no daemon running it goes straight into the store, ready for the first `up`.
     pub(super) async fn set(self, context: &Context, name: &str) -> Result<()> {
         let text = self.read()?;
-        let (client, organization) = (context.client(), &context.organization);
+        context.home.create()?;
+        let (client, organization) = (context.client()?, &context.organization);
         let sent = match self {
             Self::Secret => client.set_secret(name, &text).await,
             Self::Certificate => client.set_certificate(name, &text).await,
         };
         let outcome = if let Err(ClientError::NoDaemon) = sent {
-            context.home.create()?;
             let _lock = context.home.lock()?;
             let control = context.home.control()?.open().await?;
             Outcome::from(match self {

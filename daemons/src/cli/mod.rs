@@ -20,6 +20,7 @@ use anyhow::Result;
 use pritunl_api::{Client, ClientError};
 
 use self::changes::{Credential, Following};
+use self::source::Pod;
 use crate::daemon::{Role, Settings};
 use crate::home::{Home, HomeArgument};
 
@@ -153,8 +154,12 @@ struct Context {
 }
 
 impl Context {
-    fn client(&self) -> Client {
-        Client::new(self.home.socket(), &self.organization)
+    fn client(&self) -> Result<Client, ClientError> {
+        let socket = self.home.socket().map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => ClientError::NoDaemon,
+            _ => ClientError::Transport(error),
+        })?;
+        Ok(Client::new(socket, &self.organization))
     }
 
     fn explain(&self, error: anyhow::Error) -> anyhow::Error {
@@ -190,25 +195,35 @@ impl Arguments {
 
 impl Online {
     async fn talk(self, context: &Context) -> Result<ExitCode> {
-        let client = &context.client();
+        let client = context.client();
         match self {
-            Self::Exec(exec) => return exec.run(client).await,
+            // These four have work to do even when no daemon is running.
             Self::Up(up) => return up.run(context).await,
             Self::Down => private_daemon::stop(context).await,
-            Self::Plan { path, format } => changes::plan(client, &path, format).await,
-            Self::Apply { path, following } => changes::apply(client, &path, following).await,
-            Self::Status { target, format } => listings::status(client, target, format).await,
-            Self::Commits { unit, format } => listings::commits(client, &unit, format).await,
-            Self::Logs(logs) => logs.run(client).await,
-            Self::Scale { unit, count, following } => {
-                following.show(client, client.scale(&unit, count).await?).await
-            }
-            Self::Reboot(it) => it.following.show(client, client.reboot(&it.target).await?).await,
-            Self::Retry(it) => it.following.show(client, client.retry(&it.target).await?).await,
-            Self::Destroy(it) => it.following.show(client, client.destroy(&it.target).await?).await,
             Self::Secret(Set::Set { name }) => Credential::Secret.set(context, &name).await,
             Self::Certificate(Set::Set { name }) => {
                 Credential::Certificate.set(context, &name).await
+            }
+
+            Self::Exec(exec) => return exec.run(&client?).await,
+            Self::Logs(logs) => logs.run(&client?).await,
+            Self::Status { target, format } => listings::status(&client?, target, format).await,
+            Self::Commits { unit, format } => listings::commits(&client?, &unit, format).await,
+            Self::Plan { path, format } => changes::plan(&client?, &path, format).await,
+            Self::Apply { path, following } => {
+                following.run(&client?, async |it| Ok(Pod::read(&path)?.apply(it).await?)).await
+            }
+            Self::Scale { unit, count, following } => {
+                following.run(&client?, async |it| Ok(it.scale(&unit, count).await?)).await
+            }
+            Self::Reboot(Targeted { target, following }) => {
+                following.run(&client?, async |it| Ok(it.reboot(&target).await?)).await
+            }
+            Self::Retry(Targeted { target, following }) => {
+                following.run(&client?, async |it| Ok(it.retry(&target).await?)).await
+            }
+            Self::Destroy(Targeted { target, following }) => {
+                following.run(&client?, async |it| Ok(it.destroy(&target).await?)).await
             }
         }
         .map(|()| ExitCode::SUCCESS)

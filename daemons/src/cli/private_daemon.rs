@@ -60,11 +60,16 @@ fn spawn(home: &Home, role: Role, arguments: &[&str]) -> Result<Child> {
 
 /// Stops whichever daemon has this home, and whatever a dead one left.
 pub(super) async fn stop(context: &Context) -> Result<()> {
-    let (home, client) = (&context.home, context.client());
-    let was_running = match client.daemon().await {
+    let home = &context.home;
+    let running = async {
+        let client = context.client()?;
+        client.daemon().await.map(|daemon| (client, daemon))
+    };
+    let was_running = match running.await {
         Err(ClientError::NoDaemon) => false,
-        daemon => {
-            let pid = i32::try_from(daemon?.pid).ok().and_then(Pid::from_raw);
+        running => {
+            let (client, daemon) = running?;
+            let pid = i32::try_from(daemon.pid).ok().and_then(Pid::from_raw);
             let process = pid.and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
             output::tell("stopping");
             // With no guests, the daemon may be gone before its reply is out.

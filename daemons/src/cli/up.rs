@@ -30,8 +30,9 @@ impl Up {
     pub(super) async fn run(self, context: &Context) -> Result<ExitCode> {
         let pod = self.read_pod()?;
         let interrupted = interruption()?;
-        let started = self.ensure_daemon(context).await?;
-        let client = context.client();
+        context.home.create()?;
+        let client = context.client()?;
+        let started = self.ensure_daemon(context, &client).await?;
 
         let mut applied = false;
         let work = async {
@@ -68,14 +69,14 @@ impl Up {
     }
 
     /// Returns the daemon if it had to be started.
-    async fn ensure_daemon(&self, context: &Context) -> Result<Option<Child>> {
-        let started = match context.client().daemon().await {
+    async fn ensure_daemon(&self, context: &Context, client: &Client) -> Result<Option<Child>> {
+        let started = match client.daemon().await {
             Err(ClientError::NoDaemon) => {
                 Some(private_daemon::start(&context.home, &self.settings)?)
             }
             result => result.map(|_| None)?,
         };
-        let daemon = context.client().daemon().await?;
+        let daemon = client.daemon().await?;
         let why = match (&started, self.settings.runtime) {
             (None, _) => "that of the daemon already running, whose settings stand",
             (_, Some(_)) => "as asked",

@@ -126,7 +126,7 @@ async fn serve(
     if role == Role::CleanUp {
         return Ok(node.clean_up().await.map(|()| Left::Nothing)?);
     }
-    let socket = home.socket();
+    let socket = home.socket()?;
     let _ = fs::remove_file(&socket);
     let listener = UnixListener::bind(&socket).context("cannot listen on api.sock")?;
     let node = Arc::new(node.start().await?);
