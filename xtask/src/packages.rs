@@ -1,0 +1,49 @@
+//! Installs the programs that the tests and lints use. The product itself needs none of them.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use xshell::{Shell, cmd};
+
+/// Each program, and the Debian package that has it.
+pub(crate) const FOR_TESTS: &[(&str, &str)] = &[
+    ("ip", "iproute2"),
+    ("mkfs.ext4", "e2fsprogs"),
+    ("newuidmap", "uidmap"),
+    ("nft", "nftables"),
+    ("python3", "python3"),
+    ("unshare", "util-linux"),
+];
+
+/// Guests see only the host's `/usr`, so a program elsewhere on `PATH` does not count.
+const SYSTEM_FOLDERS: [&str; 4] = ["/usr/bin", "/usr/sbin", "/bin", "/sbin"];
+
+pub(crate) fn install(shell: &Shell, wanted: &[(&str, &str)]) -> Result<()> {
+    let exists = |program| SYSTEM_FOLDERS.iter().any(|it| Path::new(it).join(program).exists());
+    let missing: &Vec<_> = &wanted.iter().filter(|it| !exists(it.0)).map(|it| it.1).collect();
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let sudo = (cmd!(shell, "id -u").read()? != "0").then_some("sudo");
+    let apt = &["env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"];
+    cmd!(shell, "env {sudo...} {apt...} update")
+        .run()
+        .and_then(|()| {
+            cmd!(shell, "env {sudo...} {apt...} install -y --no-install-recommends {missing...}")
+                .run()
+        })
+        .with_context(|| format!("please install {}", missing.join(", ")))
+}
+
+/// Installs ruff and mypy under the build folder, and returns where.
+pub(crate) fn python_linters(shell: &Shell) -> Result<PathBuf> {
+    let folder = shell.current_dir().join("target/python-linters");
+    if !folder.join("mypy").exists() {
+        if cmd!(shell, "python3 -m pip --version").quiet().output().is_err() {
+            install(shell, &[("pip3", "python3-pip")])?;
+        }
+        cmd!(shell, "python3 -m pip install --quiet --upgrade --target {folder} ruff mypy")
+            .run()?;
+    }
+    Ok(folder)
+}
