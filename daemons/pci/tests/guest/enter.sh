@@ -15,8 +15,9 @@ for name in bin lib lib64 sbin; do
 done
 mount --rbind -o ro /usr usr
 mount -t proc proc proc
+# In a sticky /dev, the kernel would refuse `>/dev/null` to all but the owner of the device.
 for folder in dev run usr/local/sbin; do
-    mount -t tmpfs tmpfs "$folder"
+    mount -t tmpfs -o mode=755 tmpfs "$folder"
 done
 for name in null tty urandom zero; do
     : >"dev/$name"
