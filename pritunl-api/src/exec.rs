@@ -43,7 +43,7 @@ impl Terminal {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ExecInput {
-    /// Bytes for its standard input, at most 1 MiB at a time.
+    /// Bytes for its standard input.
     Stdin(Bytes),
     /// The end of its standard input.
     Close,

@@ -4,7 +4,7 @@
 
 use bytes::{Buf, Bytes};
 use futures_util::stream::BoxStream;
-use futures_util::{Sink, SinkExt, StreamExt, future};
+use futures_util::{Sink, SinkExt, StreamExt, future, stream};
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
 use tokio_util::codec::LengthDelimitedCodec;
@@ -13,24 +13,26 @@ use crate::{ExecInput, ExecOutput};
 
 /// The value of the `Upgrade` header.
 pub(crate) const PROTOCOL: &str = "pods-exec.1";
-const MAX_FRAME: usize = (1 << 20) + 1;
+const MAX_DATA: usize = 1 << 20;
 
 pub(crate) trait Frame: Sized + Send + 'static {
-    fn encode(self) -> Bytes;
+    fn encode(self) -> Vec<Bytes>;
     fn decode(kind: u8, data: Bytes) -> Option<Self>;
 }
 
-fn frame(kind: u8, data: &[u8]) -> Bytes {
-    [&[kind], data].concat().into()
+/// Data that is too long for one frame goes in several.
+fn frames(kind: u8, data: &[u8]) -> Vec<Bytes> {
+    let parts = data.chunks(MAX_DATA).chain(data.is_empty().then_some(data));
+    parts.map(|part| [&[kind], part].concat().into()).collect()
 }
 
 impl Frame for ExecInput {
-    fn encode(self) -> Bytes {
+    fn encode(self) -> Vec<Bytes> {
         match self {
-            Self::Stdin(data) => frame(0, &data),
-            Self::Close => frame(4, &[]),
+            Self::Stdin(data) => frames(0, &data),
+            Self::Close => frames(4, &[]),
             Self::Resize(rows, columns) => {
-                frame(5, &[rows.to_be_bytes(), columns.to_be_bytes()].concat())
+                frames(5, &[rows.to_be_bytes(), columns.to_be_bytes()].concat())
             }
         }
     }
@@ -46,11 +48,11 @@ impl Frame for ExecInput {
 }
 
 impl Frame for ExecOutput {
-    fn encode(self) -> Bytes {
+    fn encode(self) -> Vec<Bytes> {
         match self {
-            Self::Stdout(data) => frame(1, &data),
-            Self::Stderr(data) => frame(2, &data),
-            Self::Exited(status) => frame(3, &status.to_be_bytes()),
+            Self::Stdout(data) => frames(1, &data),
+            Self::Stderr(data) => frames(2, &data),
+            Self::Exited(status) => frames(3, &status.to_be_bytes()),
         }
     }
 
@@ -68,10 +70,13 @@ impl Frame for ExecOutput {
 pub(crate) fn split<Out: Frame, In: Frame>(
     connection: Upgraded,
 ) -> (impl Sink<Out, Error = std::io::Error> + Send, BoxStream<'static, In>) {
-    let codec = LengthDelimitedCodec::builder().max_frame_length(MAX_FRAME).to_owned();
+    let codec = LengthDelimitedCodec::builder().max_frame_length(MAX_DATA + 1).to_owned();
     let (sink, stream) = codec.new_framed(TokioIo::new(connection)).split();
     let incoming = stream.scan((), |(), frame| {
         future::ready(frame.ok().and_then(|mut it| In::decode(it.try_get_u8().ok()?, it.freeze())))
     });
-    (sink.with(|frame: Out| future::ready(Ok(frame.encode()))), incoming.boxed())
+    (
+        sink.with_flat_map(|frame: Out| stream::iter(frame.encode().into_iter().map(Ok))),
+        incoming.boxed(),
+    )
 }

@@ -1,6 +1,6 @@
 //! One transaction in the making: a private copy of the world, and what has been done to it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use pritunl_spec::Kind;
@@ -63,12 +63,15 @@ impl Draft {
             for edit in step.writes(&self.world) {
                 self.edit(edit);
             }
-            self.tell_of(step);
+        }
+        let mut labels = self.world.labels(units);
+        for step in &plan.steps {
+            self.tell_of(step, &mut labels);
         }
         plan.blocked
     }
 
-    fn tell_of(&mut self, step: &Step) {
+    fn tell_of(&mut self, step: &Step, labels: &mut BTreeMap<Id, String>) {
         let (action, id) = match step {
             Step::Create(deployment) => (Action::Create, deployment.id),
             Step::Destroy(id) => (Action::Destroy, *id),
@@ -77,7 +80,7 @@ impl Draft {
         let Some(deployment) = self.world.deployment(id) else { return };
         let node = self.world.node(deployment.node).map_or("", |node| &node.offer.name);
         let detail = format!("{} on {node} ({})", deployment.address, deployment.runtime);
-        let label = self.world.label(deployment);
+        let label = labels.remove(&id).unwrap_or_default();
         if action == Action::Create {
             self.claimants.insert(deployment.unit);
         }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Feature, PortRanges};
 
 const DEFAULT_CAPACITY: u32 = 1000;
+const DEFAULT_VPC_CAPACITY: usize = 62;
 
 /// What a node can run.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,10 +31,13 @@ pub struct NodeOffer {
     pub addresses: Vec<IpAddr>,
     /// The most deployments that it takes.
     pub capacity: u32,
+    /// The most VPCs that its deployments may be in.
+    pub vpc_capacity: usize,
 }
 
 impl NodeOffer {
-    /// A node with no features or host addresses, the default node ports and room for 1,000.
+    /// A node with no features or host addresses, the default node ports and room for 1,000
+    /// deployments in 62 VPCs.
     pub fn new(
         name: impl Into<String>,
         zone: impl Into<String>,
@@ -48,6 +52,7 @@ impl NodeOffer {
             host_network: None,
             addresses: Vec::new(),
             capacity: DEFAULT_CAPACITY,
+            vpc_capacity: DEFAULT_VPC_CAPACITY,
         }
     }
 }
@@ -55,7 +60,7 @@ impl NodeOffer {
 /// The addresses by which a node reaches its own deployments.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HostNetwork {
-    network: Ipv4Net,
+    pub(crate) network: Ipv4Net,
     first: u32,
 }
 

@@ -89,6 +89,8 @@ impl Control {
                 units.extend((report.stage == Stage::Destroyed).then_some(deployment.unit));
                 draft.put(report.clone());
             }
+            units.sort();
+            units.dedup();
             // A report is a fact, and stands even if a unit cannot reach its count.
             draft.settle(&units);
             Ok(())
@@ -124,13 +126,15 @@ fn each(
 ) -> Result<u32, ControlError> {
     let world = draft.world.clone();
     let mut changed = 0;
-    for deployment in world.select(organization, target)?.deployments {
+    let selection = world.select(organization, target)?;
+    let labels = world.labels(&[selection.unit.id]);
+    for deployment in selection.deployments {
         draft.outcome.deployments.push(deployment.id);
         if !deployment.destroying {
             let mut updated = deployment.clone();
             change(&mut updated);
             draft.put(updated);
-            draft.tell(action, Kind::Instance, &world.label(deployment), "");
+            draft.tell(action, Kind::Instance, &labels[&deployment.id], "");
             changed += 1;
         }
     }

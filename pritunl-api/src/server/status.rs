@@ -1,5 +1,6 @@
 //! The routes that describe.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use axum::Json;
@@ -59,11 +60,15 @@ pub(super) async fn commits(
 ) -> Result<Json<Commits>, Refusal> {
     let world = shared.control.world();
     let unit = world.select_unit(&organization, &unit)?;
+    let mut running = BTreeMap::new();
+    for deployment in world.deployments_of(unit.id) {
+        *running.entry(deployment.commit).or_default() += 1;
+    }
     let commits = world.commits_of(unit.id).into_iter().map(|commit| Commit {
         id: commit.hash.to_string(),
         index: commit.index,
         created: commit.created,
-        deployments: world.deployments_of(unit.id).filter(|it| it.commit == commit.id).count(),
+        deployments: running.get(&commit.id).copied().unwrap_or(0),
     });
     Ok(Json(Commits { commits: commits.collect() }))
 }

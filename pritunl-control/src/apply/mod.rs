@@ -4,6 +4,8 @@ mod networks;
 mod resources;
 mod units;
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use pritunl_spec::{Diagnostic, Kind, PodFiles, SourceFile, parse_pod};
 
 use crate::control::Mode;
@@ -93,11 +95,9 @@ impl Application<'_> {
         let units = units::record(draft, &pod, self.source, &self.files.units);
         findings.extend(resources::record(draft, &pod, self.source, &self.files.resources)?);
         let mut remarks = draft.settle(&units);
-        for remark in units::review(draft, &pod, &self.files.units) {
-            if !remarks.contains(&remark) {
-                remarks.push(remark);
-            }
-        }
+        remarks.extend(units::review(draft, &pod, &self.files.units));
+        let mut seen = BTreeSet::new();
+        remarks.retain(|it| seen.insert((it.unit, it.path.clone(), it.diagnostic.code.clone())));
         findings.extend(self.locate(draft, remarks));
 
         findings.sort_by_key(|it| (it.path.clone(), it.diagnostic.line, it.diagnostic.column));
@@ -132,13 +132,16 @@ impl Application<'_> {
 
     /// Places each remark in its unit's file. That of a unit whose file is gone goes to the pod.
     fn locate(&self, draft: &Draft, remarks: Vec<Blocked>) -> Vec<Finding> {
-        let locate = |Blocked { unit, path: key, diagnostic }| {
-            let name = draft.world.unit(unit).map(|unit| &unit.name);
-            let mut files = self.files.units.iter();
-            match files.find(|(_, file)| file.spec.as_ref().map(|it| &it.machine.name) == name) {
-                Some((path, file)) => finding(path, Diagnostic::at(diagnostic, file.span(&key))),
-                None => finding(&self.source.name, diagnostic),
-            }
+        let files = self.files.units.iter();
+        let files: BTreeMap<_, _> =
+            files.filter_map(|it| Some((&it.1.spec.as_ref()?.machine.name, it))).collect();
+        let locate = |Blocked { unit, path: key, diagnostic }| match draft
+            .world
+            .unit(unit)
+            .and_then(|unit| files.get(&unit.name))
+        {
+            Some((path, file)) => finding(path, Diagnostic::at(diagnostic, file.span(&key))),
+            None => finding(&self.source.name, diagnostic),
         };
         remarks.into_iter().map(locate).collect()
     }

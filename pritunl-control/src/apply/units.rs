@@ -1,5 +1,7 @@
 //! A pod's units and their commits.
 
+use std::collections::BTreeMap;
+
 use pritunl_spec::{Diagnostic, Kind, Machine, UnitFile, UnitSpec};
 
 use super::PodSource;
@@ -15,21 +17,25 @@ pub(super) fn record(
     files: &[(String, UnitFile)],
 ) -> Vec<Id> {
     let before = draft.world.clone();
-    let mut unseen = before.units_of(pod.id);
+    let mut unseen = by_name(&before, pod);
+    let texts: BTreeMap<_, _> = source.files.iter().map(|it| (&it.path, &*it.text)).collect();
     let mut units = Vec::new();
     for (path, file) in files {
         let Some(spec) = &file.spec else { continue };
-        let text = source.files.iter().find(|it| it.path == *path).map_or("", |it| &it.text);
-        let known = unseen.iter().position(|unit| unit.name == spec.machine.name);
-        let old = known.map(|index| unseen.remove(index));
+        let text = texts.get(path).copied().unwrap_or_default();
+        let old = unseen.remove(spec.machine.name.as_str());
         units.push(record_unit(draft, pod, old, Version { file, spec, text }));
     }
-    for unit in unseen.into_iter().filter(|unit| !source.partial && !unit.removed) {
+    for unit in unseen.into_values().filter(|unit| !source.partial && !unit.removed) {
         draft.put(Unit { count: 0, removed: true, ..unit.clone() });
         draft.tell(Action::Destroy, Kind::Unit, &unit.name, "it has no file in the pod");
         units.push(unit.id);
     }
     units
+}
+
+fn by_name<'w>(world: &'w World, pod: &Pod) -> BTreeMap<&'w str, &'w Unit> {
+    world.units_of(pod.id).into_iter().map(|unit| (unit.name.as_str(), unit)).collect()
 }
 
 struct Version<'a> {
@@ -87,10 +93,10 @@ fn record_unit(draft: &mut Draft, pod: &Pod, old: Option<&Unit>, new: Version<'_
 /// Errors and warnings about the units in these files, whether or not any gets a deployment now.
 pub(super) fn review(draft: &mut Draft, pod: &Pod, files: &[(String, UnitFile)]) -> Vec<Blocked> {
     let world = draft.world.clone();
-    let units = world.units_of(pod.id);
+    let units = by_name(&world, pod);
     let mut remarks = Vec::new();
     for machine in files.iter().filter_map(|(_, file)| Some(&file.spec.as_ref()?.machine)) {
-        let Some(unit) = units.iter().find(|unit| unit.name == machine.name) else { continue };
+        let Some(unit) = units.get(machine.name.as_str()) else { continue };
         match Placement::of(&world, unit) {
             Ok(placement) => remarks.extend(resized(unit, machine, &placement)),
             Err(blocked) => remarks.extend(blocked),
@@ -119,7 +125,8 @@ fn resized(unit: &Unit, machine: &Machine, placement: &Placement<'_>) -> Vec<Blo
 
 fn namesakes(world: &World, pod: &Pod, unit: &Unit) -> Option<Blocked> {
     let mut same_name = world.indexes.named(Some(&pod.organization), Kind::Unit, &unit.name);
-    let other = world.pod_of(same_name.find(|id| *id != unit.id)?)?;
+    let is_other = |id: &Id| *id != unit.id && world.unit(*id).is_some_and(|it| !it.removed);
+    let other = world.pod_of(same_name.find(is_other)?)?;
     let message = format!("pod `{}` also has a unit named `{}`", other.name, unit.name);
     let warning = Diagnostic::warning("unit_name_shared", message)
         .with_help(format!("rename one, or call this one `{}:{}`", pod.name, unit.name));
@@ -131,7 +138,7 @@ fn shared_ports(world: &World, unit: &Unit, machine: &Machine) -> Vec<Blocked> {
     ports
         .filter(|(_, port)| world.foreign_claim(unit, port).is_none())
         .filter_map(|(index, port)| {
-            let other = world.unit(world.port_sharers(unit, port).pop_first()?)?;
+            let other = world.port_sharer(unit, port)?;
             let message = format!(
                 "node port {}/{} is shared with unit `{}`, so connections go to each in turn",
                 port.external_port, port.protocol, other.name

@@ -40,7 +40,15 @@ impl Allocator {
             full("subnet_full", message, "lower the count, or use a larger subnet")
         })?;
         let load = |node: &&Node| world.indexes.load(node.id);
-        let with_room = placement.nodes.iter().copied().filter(|it| load(it) < it.offer.capacity);
+        let joinable = placement.nodes.iter().copied().filter(|node| {
+            world.indexes.vpcs_with(node.id, placement.vpc) <= node.offer.vpc_capacity
+        });
+        if joinable.clone().next().is_none() {
+            let most = placement.nodes.iter().map(|it| it.offer.vpc_capacity).max().unwrap_or(0);
+            let message = format!("no node has room for another VPC, at {most} a node");
+            return Err(full("node_full", message, "use a VPC that already has deployments"));
+        }
+        let with_room = joinable.filter(|it| load(it) < it.offer.capacity);
         let no_room = |reason: &str| {
             let message =
                 format!("no node has {reason} for {} deployments of `{}`", unit.count, unit.name);

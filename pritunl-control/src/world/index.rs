@@ -3,7 +3,8 @@
 use std::net::Ipv4Addr;
 
 use imbl::{OrdMap, OrdSet};
-use pritunl_spec::{Kind, Transport};
+use ipnet::Ipv4Net;
+use pritunl_spec::{Kind, Resource as Body, Transport};
 
 use super::World;
 use crate::Id;
@@ -12,6 +13,8 @@ use crate::records::Record;
 /// An organisation (none for what is global), a kind and a name.
 type Name = (Option<String>, Kind, String);
 
+type Port = (Transport, u16);
+
 fn name(organization: Option<&str>, kind: Kind, name: &str) -> Name {
     (organization.map(str::to_owned), kind, name.to_owned())
 }
@@ -19,18 +22,23 @@ fn name(organization: Option<&str>, kind: Kind, name: &str) -> Name {
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Indexes {
     names: OrdSet<(Name, Id)>,
-    /// A pod's units and resources, a unit's commits, a node's deployments, a VPC's subnets.
+    /// A pod's units and resources, a unit's commits, a VPC's subnets, and a node's or subnet's
+    /// deployments.
     children: OrdSet<(Id, Id)>,
     /// Unit, sequence, deployment.
     deployments: OrdSet<(Id, u64, Id)>,
     /// By VPC.
     pub(crate) addresses: OrdSet<(Id, Ipv4Addr)>,
+    /// VPC, network, subnet.
+    subnets: OrdSet<(Id, Ipv4Net, Id)>,
     /// By node.
     pub(crate) host_slots: OrdSet<(Id, u32)>,
-    /// The commits that ask for each node port.
-    ports: OrdSet<(Transport, u16, Id)>,
+    /// Node port, organisation, unit, and a deployment of it that listens there.
+    ports: OrdSet<(Port, String, Id, Id)>,
     /// How many deployments each node has.
     loads: OrdMap<Id, u32>,
+    /// How many deployments each node has in each of its VPCs.
+    vpc_loads: OrdMap<Id, OrdMap<Id, u32>>,
     /// When each pod, secret and certificate last changed, by `changes`.
     stamps: OrdMap<Name, u64>,
     /// When anything else that views show last changed.
@@ -78,12 +86,46 @@ impl Indexes {
         self.addresses.range(all).map(|(_, address)| *address)
     }
 
-    pub(crate) fn port_users(&self, transport: Transport, port: u16) -> impl Iterator<Item = Id> {
-        self.ports.range((transport, port, Id::MIN)..=(transport, port, Id::MAX)).map(|it| it.2)
+    /// The subnets of a VPC that share an address with `network`: those in it, then those around it.
+    pub(crate) fn subnets_overlapping(
+        &self,
+        vpc: Id,
+        network: Ipv4Net,
+    ) -> impl Iterator<Item = (Ipv4Net, Id)> {
+        let around = std::iter::successors(network.supernet(), Ipv4Net::supernet);
+        std::iter::once((network, Ipv4Net::from(network.broadcast())))
+            .chain(around.map(|outer| (outer, outer)))
+            .flat_map(move |(from, to)| {
+                self.subnets.range((vpc, from, Id::MIN)..=(vpc, to, Id::MAX))
+            })
+            .map(|(_, network, id)| (*network, *id))
+    }
+
+    /// Each unit that listens on a node port, once.
+    pub(crate) fn port_users(&self, port: Port) -> impl Iterator<Item = Id> {
+        let first = self.ports.get_next(&(port, String::new(), Id::MIN, Id::MIN));
+        let units = std::iter::successors(first, |(port, organization, unit, _)| {
+            self.ports.get_next(&(*port, organization.clone(), *unit, Id::MAX))
+        });
+        units.take_while(move |it| it.0 == port).map(|it| it.2)
+    }
+
+    /// Whether an organisation other than this one listens on a node port.
+    pub(crate) fn port_is_foreign(&self, port: Port, organization: &str) -> bool {
+        let first = self.ports.get_next(&(port, String::new(), Id::MIN, Id::MIN));
+        let later = self.ports.get_next(&(port, organization.to_owned(), Id::MAX, Id::MAX));
+        [first, later].into_iter().flatten().any(|it| it.0 == port && it.1 != organization)
     }
 
     pub(crate) fn load(&self, node: Id) -> u32 {
         self.loads.get(&node).copied().unwrap_or(0)
+    }
+
+    /// How many VPCs a node would have with a deployment in this one.
+    pub(crate) fn vpcs_with(&self, node: Id, vpc: Id) -> usize {
+        self.vpc_loads
+            .get(&node)
+            .map_or(1, |vpcs| vpcs.len() + usize::from(!vpcs.contains_key(&vpc)))
     }
 
     pub(crate) fn stamp(&self, organization: &str, kind: Kind, wanted: &str) -> u64 {
@@ -108,6 +150,14 @@ fn mark<T: Ord + Clone>(set: &mut OrdSet<T>, item: T, present: bool) {
     };
 }
 
+/// Counts one more or one fewer, and forgets a key at zero.
+fn tally(counts: &mut OrdMap<Id, u32>, key: Id, present: bool) {
+    match counts.get(&key).unwrap_or(&0).saturating_add_signed(if present { 1 } else { -1 }) {
+        0 => counts.remove(&key),
+        count => counts.insert(key, count),
+    };
+}
+
 impl World {
     /// Adds a record to the indexes or takes it out, and stamps what shows it.
     pub(super) fn reindex(&mut self, record: &Record, present: bool) {
@@ -123,6 +173,12 @@ impl World {
         };
         let mut stamped = pod.map(|pod| name(Some(&pod.organization), Kind::Pod, &pod.name));
         let organization = pod.map(|pod| pod.organization.clone());
+        let ports = match record {
+            Record::Deployment(it) => {
+                self.commit(it.commit).map(|it| it.spec.machine.node_ports.clone())
+            }
+            _ => None,
+        };
         let indexes = &mut self.indexes;
         match record {
             Record::Node(node) => {
@@ -140,20 +196,22 @@ impl World {
             }
             Record::Commit(commit) => {
                 mark(&mut indexes.children, (commit.unit, commit.id), present);
-                for port in &commit.spec.machine.node_ports {
-                    let user = (port.protocol, port.external_port, commit.id);
-                    mark(&mut indexes.ports, user, present);
-                }
             }
             Record::Deployment(it) => {
                 mark(&mut indexes.deployments, (it.unit, it.sequence, it.id), present);
                 mark(&mut indexes.children, (it.node, it.id), present);
+                mark(&mut indexes.children, (it.subnet, it.id), present);
+                for port in ports.into_iter().flatten() {
+                    let port = (port.protocol, port.external_port);
+                    let user = (port, organization.clone().unwrap_or_default(), it.unit, it.id);
+                    mark(&mut indexes.ports, user, present);
+                }
                 mark(&mut indexes.addresses, (it.vpc, it.address), present);
                 if let Some(slot) = it.host_slot {
                     mark(&mut indexes.host_slots, (it.node, slot), present);
                 }
-                let load = indexes.loads.entry(it.node).or_default();
-                *load = load.saturating_add_signed(if present { 1 } else { -1 });
+                tally(&mut indexes.loads, it.node, present);
+                tally(indexes.vpc_loads.entry(it.node).or_default(), it.vpc, present);
             }
             Record::Report(_) => {}
             Record::Resource(resource) => {
@@ -161,6 +219,11 @@ impl World {
                 let name = name(resource.organization.as_deref(), kind, &resource.current.name);
                 stamped = matches!(kind, Kind::Secret | Kind::Certificate).then(|| name.clone());
                 mark(&mut indexes.names, (name, resource.id), present);
+                if let (Body::Subnet { network, .. }, Some(vpc)) =
+                    (&resource.current.resource, resource.parent)
+                {
+                    mark(&mut indexes.subnets, (vpc, *network, resource.id), present);
+                }
                 for parent in resource.pod.into_iter().chain(resource.parent) {
                     mark(&mut indexes.children, (parent, resource.id), present);
                 }

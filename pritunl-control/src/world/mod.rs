@@ -6,6 +6,8 @@ mod network;
 mod select;
 mod view;
 
+use std::collections::BTreeMap;
+
 use imbl::OrdMap;
 use pritunl_resolve::Resolver;
 use pritunl_spec::Kind;
@@ -126,6 +128,22 @@ impl World {
         let unit = self.unit(deployment.unit).map_or("", |unit| &unit.name);
         let older = self.indexes.deployments_of(deployment.unit);
         format!("{unit}/{}", older.take_while(|id| *id != deployment.id).count())
+    }
+
+    /// The [label](Self::label) of each deployment of these units, in one pass.
+    pub(crate) fn labels(&self, units: &[Id]) -> BTreeMap<Id, String> {
+        let units = units.iter().filter_map(|id| self.unit(*id));
+        units
+            .flat_map(|unit| {
+                let numbered = self.indexes.deployments_of(unit.id).enumerate();
+                numbered.map(|(number, id)| (id, format!("{}/{number}", unit.name)))
+            })
+            .collect()
+    }
+
+    /// The deployments whose addresses come from a subnet.
+    pub(crate) fn deployments_in(&self, subnet: Id) -> impl Iterator<Item = &Deployment> {
+        self.indexes.children(subnet).filter_map(|id| self.deployment(id))
     }
 
     pub(crate) fn pod_of(&self, unit: Id) -> Option<&Pod> {

@@ -1,6 +1,5 @@
 //! Addresses and firewall rules, as they follow from the records.
 
-use std::collections::BTreeSet;
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 use ipnet::{Ipv4Net, Ipv6Net};
@@ -98,22 +97,17 @@ impl World {
         self.resolver(pod).resolve(source).ok()?.id.parse().ok()
     }
 
-    /// The other units whose deployments listen on this node port.
-    pub(crate) fn port_sharers(&self, unit: &Unit, port: &NodePort) -> BTreeSet<Id> {
-        let users = self.indexes.port_users(port.protocol, port.external_port);
-        let deployed = users.filter_map(|id| self.commit(id)).filter(|commit| {
-            commit.unit != unit.id
-                && self.deployments_of(commit.unit).any(|it| it.commit == commit.id)
-        });
-        deployed.map(|commit| commit.unit).collect()
+    /// Another unit whose deployments listen on this node port.
+    pub(crate) fn port_sharer(&self, unit: &Unit, port: &NodePort) -> Option<&Unit> {
+        let mut users = self.indexes.port_users((port.protocol, port.external_port));
+        self.unit(users.find(|other| *other != unit.id)?)
     }
 
     /// A node port belongs to one organisation, which is not named to another.
     pub(crate) fn foreign_claim(&self, unit: &Unit, port: &NodePort) -> Option<String> {
-        let organization = |unit| self.pod_of(unit).map(|pod| &pod.organization);
-        let mut sharers = self.port_sharers(unit, port).into_iter();
-        sharers
-            .any(|other| organization(other) != organization(unit.id))
+        let organization = &self.pod(unit.pod)?.organization;
+        self.indexes
+            .port_is_foreign((port.protocol, port.external_port), organization)
             .then(|| "another organisation uses it".to_owned())
     }
 }

@@ -1,0 +1,92 @@
+//! The control plane, through its public API.
+
+mod apply;
+mod bad_input;
+mod properties;
+mod secrets;
+mod stores;
+
+use std::sync::Arc;
+
+use pritunl_control::{
+    Condition, Control, ControlBuilder, Deployment, FixedClock, HostNetwork, MemoryStore,
+    NodeOffer, Outcome, PodSource, Report, SealingKey, Stage, Store,
+};
+use pritunl_spec::SourceFile;
+
+const PORT: &str = "nodePorts: [{protocol: tcp, externalPort: 30080, internalPort: 80}]";
+
+fn builder(store: Arc<dyn Store>) -> ControlBuilder {
+    Control::builder(store, SealingKey::from_bytes([7; 32])).clock(Arc::new(FixedClock::default()))
+}
+
+async fn with_node(builder: ControlBuilder) -> Control {
+    let control = builder.open().await.unwrap();
+    let mut offer = NodeOffer::new("local", "local", "sandbox");
+    offer.host_network = Some(HostNetwork::new("198.18.0.0/22".parse().unwrap(), 2));
+    control.register_node(offer).await.unwrap();
+    control
+}
+
+async fn fresh() -> Control {
+    with_node(builder(Arc::new(MemoryStore::default())).seed(1)).await
+}
+
+/// `count` is on line 4, `subnet` on line 8, and `extra` starts on line 10.
+fn unit(name: &str, count: u32, extra: &str) -> SourceFile {
+    let text = format!(
+        "```yaml\nname: {name}\nkind: instance\ncount: {count}\nzone: +/zone/local\n\
+         shape: +/shape/small\nvpc: +/vpc/vpc\nsubnet: +/subnet/primary\nimage: +/image/host\n\
+         {extra}\n```\n"
+    );
+    SourceFile::new(format!("{name}.md"), text)
+}
+
+fn edited(file: SourceFile, from: &str, to: &str) -> SourceFile {
+    SourceFile::new(file.path, file.text.replace(from, to))
+}
+
+fn resources(text: &str) -> SourceFile {
+    SourceFile::new("resources.yaml", text)
+}
+
+/// Its `network` is on its fourth line.
+fn subnet(name: &str, network: &str) -> String {
+    format!("kind: subnet\nname: {name}\nvpc: +/vpc/vpc\nnetwork: {network}\n")
+}
+
+fn shop(files: impl Into<Vec<SourceFile>>) -> PodSource {
+    PodSource::new("shop", files.into())
+}
+
+async fn apply(control: &Control, files: impl Into<Vec<SourceFile>>) -> Outcome {
+    control.apply("acme", &shop(files)).await.unwrap()
+}
+
+fn changes(outcome: &Outcome) -> Vec<String> {
+    outcome
+        .changes
+        .iter()
+        .map(|it| format!("{} {} {}", it.action.as_str(), it.kind, it.name))
+        .collect()
+}
+
+fn live(control: &Control, target: &str) -> Vec<Deployment> {
+    let world = control.world();
+    let all = world.select("acme", target).unwrap().deployments;
+    all.into_iter().filter(|it| !it.destroying).cloned().collect()
+}
+
+fn get(control: &Control, target: &str, query: &str) -> String {
+    let view = control.world().view(&live(control, target)[0]).unwrap();
+    view.get(&query.parse().unwrap()).unwrap().to_string()
+}
+
+/// Plays the node: erases what is leaving, and reports the rest as healthy.
+async fn converge(control: &Control) {
+    let report = |it: &Deployment| match it.destroying {
+        true => Report::new(it, Stage::Destroyed, Condition::Unknown),
+        false => Report::new(it, Stage::Running, Condition::Healthy),
+    };
+    control.report(&Vec::from_iter(control.world().deployments().map(report))).await.unwrap();
+}

@@ -1,0 +1,78 @@
+use std::sync::Arc;
+
+use pritunl_control::{Batch, EmbeddedStore, MemoryStore, Store, StoreError, Write};
+
+use crate::{apply, builder, live, unit, with_node};
+
+async fn conforms(store: &dyn Store) {
+    assert_eq!(store.load().await.unwrap(), Batch::new(0, vec![]));
+    let first = vec![Write::put("a", "1"), Write::put("b", [0, 255])];
+    let (watched, committed) = tokio::join!(store.watch(0), store.commit(0, first.clone()));
+    assert_eq!((watched.unwrap(), committed.unwrap()), (Batch::new(1, first.clone()), 1));
+
+    let second = vec![Write::delete("a"), Write::delete("absent"), Write::put("b", "2")];
+    for base in [0, 2] {
+        assert!(matches!(store.commit(base, second.clone()).await, Err(StoreError::Conflict)));
+    }
+    assert_eq!(store.load().await.unwrap(), Batch::new(1, first.clone()));
+    let (a, b) = tokio::join!(store.commit(1, second.clone()), store.commit(1, second.clone()));
+    assert!(a.is_ok() != b.is_ok(), "one of two racing commits wins");
+    assert_eq!(store.load().await.unwrap(), Batch::new(2, vec![Write::put("b", "2")]));
+    assert_eq!(store.watch(0).await.unwrap().writes, first);
+    assert_eq!(store.watch(1).await.unwrap().writes, second);
+
+    for base in 2..70 {
+        store.commit(base, vec![Write::put("b", base.to_string())]).await.unwrap();
+    }
+    assert!(matches!(store.watch(0).await, Err(StoreError::Compacted)));
+    assert_eq!(store.watch(69).await.unwrap().revision, 70);
+}
+
+#[tokio::test]
+async fn the_memory_store_conforms() {
+    conforms(&MemoryStore::default()).await;
+}
+
+#[tokio::test]
+async fn the_embedded_store_conforms_and_reopens() {
+    let folder = tempfile::tempdir().unwrap();
+    let open = || EmbeddedStore::open(folder.path().join("store"));
+    let store = open().unwrap();
+    conforms(&store).await;
+    assert!(open().is_err(), "it is in use");
+    drop(store);
+    let store = open().unwrap();
+    assert_eq!(store.load().await.unwrap(), Batch::new(70, vec![Write::put("b", "69")]));
+    assert_eq!(store.commit(70, vec![Write::delete("b")]).await.unwrap(), 71);
+}
+
+#[tokio::test]
+async fn two_controls_share_a_store() {
+    let store = Arc::new(MemoryStore::default());
+    let first = with_node(builder(store.clone())).await;
+    let second = builder(store).open().await.unwrap();
+    apply(&first, [unit("web", 1, "")]).await;
+    apply(&second, [unit("web", 1, ""), unit("db", 1, "")]).await;
+    assert_eq!(live(&second, "web"), live(&first, "web"), "the late writer starts again");
+
+    // One commit behind, and then more than the store remembers.
+    for reboots in [0, 70] {
+        for _ in 0..reboots {
+            second.reboot("acme", "db").await.unwrap();
+        }
+        tokio::select! {
+            error = first.follow() => panic!("{error}"),
+            _ = first.world_after(second.world().revision() - 1) => {}
+        }
+        assert_eq!(live(&first, "db"), live(&second, "db"));
+    }
+}
+
+#[tokio::test]
+async fn a_newer_format_is_refused() {
+    let store = Arc::new(MemoryStore::default());
+    store.commit(0, vec![Write::put("format", "2"), Write::put("a/b", "")]).await.unwrap();
+    let error = builder(store.clone()).open().await.unwrap_err();
+    assert!(error.to_string().contains("it is in format 2"), "{error}");
+    assert_eq!(store.load().await.unwrap().revision, 1);
+}
