@@ -138,10 +138,13 @@ impl Supervisor {
         self.progress.send_replace(Progress::default());
         self.logs.note(&detail);
         self.retries = self.orders.borrow().deployment.retries;
+        let blocked = self.orders.borrow().obstacle.is_some();
         self.report(Health::new(Stage::Stopped, condition, detail)).await;
 
         let until = delay.map(|delay| Instant::now() + delay);
-        while !self.must_stop() && self.orders.borrow().deployment.retries == self.retries {
+        let reasons_to_try = |it: &Orders| (it.deployment.retries, it.obstacle.is_some());
+        while !self.must_stop() && reasons_to_try(&self.orders.borrow()) == (self.retries, blocked)
+        {
             tokio::select! {
                 () = self.orders_changed() => {}
                 () = sleep_until(until) => return,

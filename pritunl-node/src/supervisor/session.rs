@@ -18,7 +18,7 @@ const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 /// How long a stop waits for other guests to reload without this one's address.
 const WITHDRAWAL_LIMIT: Duration = Duration::from_secs(5);
 /// How long a guest has to end once its own time limits are spent, or its channel has closed.
-const GRACE: Duration = Duration::from_secs(5);
+const GRACE: Duration = Duration::from_secs(10);
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Ending {
