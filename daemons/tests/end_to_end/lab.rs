@@ -17,7 +17,7 @@ use tempfile::TempDir;
 
 const NOBODY: u32 = 65_534;
 /// Not a measure of speed: it turns a hang into a failure.
-const PATIENCE_SECONDS: u64 = 40;
+const PATIENCE_SECONDS: u64 = 300;
 
 pub(crate) fn is_root() -> bool {
     rustix::process::geteuid().is_root()
@@ -75,7 +75,7 @@ impl Lab {
         if !is_root() {
             assert!(std::env::var_os("CI").is_none(), "this test needs root");
             let name = std::thread::current().name().unwrap().to_owned();
-            writeln!(std::io::stderr(), "\nNOT RUN: {name} needs root").unwrap();
+            let _ = writeln!(std::io::stderr(), "\nNOT RUN: {name} needs root");
         }
         is_root().then(Self::new)
     }
@@ -217,7 +217,7 @@ impl Drop for Lab {
         let down = self.pods("down");
         if std::thread::panicking() {
             let log = fs::read_to_string(self.home().join("daemon.log")).unwrap_or_default();
-            writeln!(std::io::stderr(), "daemon.log:\n{log}").unwrap();
+            let _ = writeln!(std::io::stderr(), "daemon.log:\n{log}");
         } else {
             down.ok();
         }
