@@ -1,3 +1,34 @@
 //! Benchmarks of Pods beside its peers.
 
-fn main() {}
+#![allow(clippy::print_stdout, clippy::print_stderr)]
+
+mod host;
+mod isolation;
+mod nomad;
+mod pods;
+mod processes;
+mod report;
+mod workload;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Measures Pods and a peer in one run, and prints a Markdown table.
+#[derive(Debug, Parser)]
+#[command(name = "pods-bench")]
+enum Comparison {
+    /// Start-up, reload, memory and idle CPU, beside Nomad
+    Nomad(nomad::Options),
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    let result = match Comparison::parse() {
+        Comparison::Nomad(options) => options.run().await,
+    };
+    result.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}

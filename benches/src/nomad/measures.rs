@@ -1,0 +1,142 @@
+//! What is measured on both sides, and the targets.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use tokio::time::sleep;
+
+use super::agent::Nomad;
+use crate::pods::Pods;
+use crate::processes::{Memory, Processes};
+use crate::report::{Pair, Row, Target};
+
+const WARM_UP_ROUNDS: u32 = 3;
+/// Lets the last sample's work end. Nomad also delays a change within 120 ms of the one before.
+const PAUSE: Duration = Duration::from_millis(300);
+
+const DEPLOYMENTS: u32 = 20;
+const SETTLING: Duration = Duration::from_secs(5);
+const IDLE_WINDOWS: u32 = 5;
+const IDLE_WINDOW: Duration = Duration::from_secs(6);
+
+pub(super) struct Contest<'a> {
+    pub(super) pods: &'a Pods,
+    pub(super) nomad: &'a mut Nomad,
+    pub(super) rounds: u32,
+}
+
+impl Contest<'_> {
+    pub(super) async fn measure(mut self) -> Result<Vec<Row>> {
+        self.nomad.ready().await?;
+        // First, as a daemon that has already had deployments would grow less.
+        let footprint = self.footprint().await?;
+        let latencies = [self.start().await?, self.reload().await?];
+        Ok(latencies.into_iter().chain(footprint).collect())
+    }
+
+    async fn start(&mut self) -> Result<Row> {
+        let Self { pods, nomad, rounds } = self;
+        let on_pods = async |name: &str| {
+            let time = pods.time_start(name).await?;
+            pods.remove(name).await.map(|()| time)
+        };
+        let on_nomad = async |name: &str| {
+            let time = nomad.time_start(name).await?;
+            nomad.remove(name).await.map(|()| time)
+        };
+        take_turns("apply to first block running", *rounds, on_pods, on_nomad).await
+    }
+
+    async fn reload(&mut self) -> Result<Row> {
+        let Self { pods, nomad, rounds } = self;
+        let mut reader = pods.run_reader("reader").await?;
+        nomad.run_reader("reader").await?;
+        let on_pods = async |value: &str| pods.time_reload(&mut reader, value).await;
+        let on_nomad = async |value: &str| nomad.time_reload("reader", value).await;
+        let row = take_turns("secret change to reload block running", *rounds, on_pods, on_nomad);
+        let row = row.await?;
+        nomad.remove("reader").await.map(|()| row)
+    }
+
+    async fn footprint(&self) -> Result<[Row; 3]> {
+        eprintln!("measuring memory and idle CPU with {DEPLOYMENTS} deployments");
+        sleep(SETTLING).await;
+        let empty = self.each_side(Processes::memory)?;
+        self.pods.run("idle", DEPLOYMENTS).await?;
+        self.nomad.run("idle", DEPLOYMENTS).await?;
+        sleep(SETTLING).await;
+
+        let [mut resident, mut proportional, mut cpu] = <[Pair<Vec<f64>>; 3]>::default();
+        for _ in 0..IDLE_WINDOWS {
+            let busy = self.idle_window().await?;
+            cpu.push(busy.pods, busy.peer);
+            let full = self.each_side(Processes::memory)?;
+            let (pods, nomad) = (share(empty.pods, full.pods), share(empty.peer, full.peer));
+            resident.push(pods.resident, nomad.resident);
+            proportional.push(pods.proportional, nomad.proportional);
+        }
+        let Pair { pods, peer } = self.each_side(|it| Ok(u32::try_from(it.services())?))?;
+        ensure!([pods, peer] == [DEPLOYMENTS; 2], "Pods ran {pods} services, and Nomad {peer}");
+        self.pods.remove("idle").await?;
+        self.nomad.remove("idle").await?;
+
+        let row = |measure: &str, unit, decimals, samples, target| Row {
+            measure: format!("{measure}, with {DEPLOYMENTS} deployments"),
+            unit,
+            decimals,
+            samples,
+            target,
+        };
+        Ok([
+            row("resident memory (RSS) for each", " MiB", 2, resident, Target::AtMost(5.0)),
+            row("proportional memory (PSS) for each", " MiB", 2, proportional, Target::None),
+            row("share of a core when idle", "%", 3, cpu, Target::Under(1.0)),
+        ])
+    }
+
+    /// The percentage of one core that each side uses while it is left alone.
+    async fn idle_window(&self) -> Result<Pair<f64>> {
+        let (before, began) = (self.each_side(Processes::cpu_time)?, Instant::now());
+        sleep(IDLE_WINDOW).await;
+        let (after, window) = (self.each_side(Processes::cpu_time)?, began.elapsed());
+        let percent = |from, to: Duration| 100.0 * to.saturating_sub(from).div_duration_f64(window);
+        Ok(Pair { pods: percent(before.pods, after.pods), peer: percent(before.peer, after.peer) })
+    }
+
+    /// Whatever does not descend from Nomad's agent counts against Pods.
+    fn each_side<T>(&self, read: impl Fn(&Processes) -> Result<T>) -> Result<Pair<T>> {
+        let (nomad, pods) = Processes::all()?.split_at(self.nomad.pid());
+        Ok(Pair { pods: read(&pods)?, peer: read(&nomad)? })
+    }
+}
+
+/// One deployment's share of the growth.
+fn share(empty: Memory, full: Memory) -> Memory {
+    Memory {
+        resident: (full.resident - empty.resident) / f64::from(DEPLOYMENTS),
+        proportional: (full.proportional - empty.proportional) / f64::from(DEPLOYMENTS),
+    }
+}
+
+/// Times the two in turn, so that a change in the machine's load falls on both.
+async fn take_turns(
+    measure: &str,
+    rounds: u32,
+    mut pods: impl AsyncFnMut(&str) -> Result<Duration>,
+    mut nomad: impl AsyncFnMut(&str) -> Result<Duration>,
+) -> Result<Row> {
+    eprintln!("measuring {measure}");
+    let mut samples = Pair::<Vec<f64>>::default();
+    for round in 0..WARM_UP_ROUNDS + rounds {
+        let label = format!("round-{round}");
+        sleep(PAUSE).await;
+        let ours = pods(&label).await?;
+        sleep(PAUSE).await;
+        let theirs = nomad(&label).await?;
+        if round >= WARM_UP_ROUNDS {
+            samples.push(ours.as_secs_f64() * 1e3, theirs.as_secs_f64() * 1e3);
+        }
+    }
+    let target = Target::RatioAtMost(0.5);
+    Ok(Row { measure: measure.to_owned(), unit: " ms", decimals: 1, samples, target })
+}

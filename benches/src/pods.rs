@@ -1,0 +1,172 @@
+//! A private Pods daemon, driven through its HTTP API.
+
+use std::fs::{self, File};
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result, ensure};
+use futures_util::stream::BoxStream;
+use futures_util::{StreamExt, TryStreamExt};
+use pritunl_api::{Client, LogOptions, PodUpload};
+use pritunl_spec::{Sensitive, SourceFile};
+use serde_json::{Value, json};
+use tokio::process::Command;
+
+use crate::host::output_of;
+use crate::workload::{SERVICE, patiently, stamp, stamped};
+
+const ORGANIZATION: &str = "default";
+const SECRET: &str = "setting";
+
+/// Builds the release `pods` of this workspace, and returns where it is.
+pub(crate) async fn build() -> Result<PathBuf> {
+    let build = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
+        .args(["build", "--release", "--package", "pods", "--bin", "pods"])
+        .arg("--message-format=json-render-diagnostics")
+        .current_dir(env!("CARGO_MANIFEST_DIR"))
+        .stdout(Stdio::piped())
+        .spawn()
+        .context("cannot run cargo to build `pods`; give --pods PATH")?;
+    let output = build.wait_with_output().await?;
+    ensure!(output.status.success(), "cannot build `pods`");
+    let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>();
+    let program = messages.flatten().find_map(|it| it["executable"].as_str().map(PathBuf::from));
+    program.context("cargo did not say where `pods` is")
+}
+
+pub(crate) struct Pods {
+    program: PathBuf,
+    home: PathBuf,
+    client: Client,
+    /// The socket is named through this, as a socket's address is too short for a deep folder.
+    _folder: File,
+}
+
+/// A running deployment, and what it prints.
+pub(crate) struct Deployment(BoxStream<'static, Result<String>>);
+
+impl Pods {
+    /// Starts a daemon that has no deployments, with its state in `folder`.
+    pub(crate) async fn start(program: &Path, folder: &Path) -> Result<Self> {
+        let empty = folder.join("empty");
+        fs::create_dir_all(&empty)?;
+        fs::write(empty.join("empty.md"), unit("empty", 0, false))?;
+        let opened = File::open(folder)?;
+        let socket = format!("/proc/self/fd/{}/home/api.sock", opened.as_raw_fd());
+        let pods = Self {
+            program: program.to_owned(),
+            home: folder.join("home"),
+            client: Client::new(socket, ORGANIZATION),
+            _folder: opened,
+        };
+        output_of(pods.command().args(["up", "--detach"]).arg(empty)).await?;
+        Ok(pods)
+    }
+
+    pub(crate) async fn stop(self) -> Result<()> {
+        patiently("Pods to stop", output_of(self.command().arg("down"))).await.map(drop)
+    }
+
+    fn command(&self) -> Command {
+        let mut command = Command::new(&self.program);
+        command.arg("--home").arg(&self.home).args(["--org", ORGANIZATION]);
+        command
+    }
+
+    /// Applies a pod of `count` deployments, and waits until they are healthy.
+    pub(crate) async fn run(&self, name: &str, count: u32) -> Result<()> {
+        let outcome = self.client.apply(name, &upload(name, count, false)).await?;
+        self.settle(&outcome.deployments).await
+    }
+
+    /// Waits until the unit's deployments are gone.
+    pub(crate) async fn remove(&self, name: &str) -> Result<()> {
+        self.settle(&self.client.scale(name, 0).await?.deployments).await
+    }
+
+    /// From applying a new pod to its first block running.
+    pub(crate) async fn time_start(&self, name: &str) -> Result<Duration> {
+        let upload = upload(name, 1, false);
+        let asked = SystemTime::now();
+        let deployments = self.client.apply(name, &upload).await?.deployments;
+        let running = stamped(self.follow(&deployments).await?.0, name).await?;
+        self.settle(&deployments).await?;
+        Ok(running.duration_since(asked)?)
+    }
+
+    /// Starts a deployment whose reload block prints the secret.
+    pub(crate) async fn run_reader(&self, name: &str) -> Result<Deployment> {
+        self.set_secret(name).await?;
+        let deployments = self.client.apply(name, &upload(name, 1, true)).await?.deployments;
+        self.settle(&deployments).await?;
+        self.follow(&deployments).await
+    }
+
+    /// From changing the secret to the start of the reload block that sees `value`.
+    pub(crate) async fn time_reload(
+        &self,
+        reader: &mut Deployment,
+        value: &str,
+    ) -> Result<Duration> {
+        let asked = SystemTime::now();
+        self.set_secret(value).await?;
+        Ok(stamped(&mut reader.0, value).await?.duration_since(asked)?)
+    }
+
+    async fn set_secret(&self, value: &str) -> Result<()> {
+        let data = Sensitive::new(json!({ "value": value }).to_string());
+        self.client.set_secret(SECRET, &data).await?;
+        Ok(())
+    }
+
+    async fn settle(&self, deployments: &[String]) -> Result<()> {
+        let waiting = async { Ok(self.client.wait(deployments, |_| {}).await?) };
+        patiently("Pods' deployments", waiting).await.map(drop)
+    }
+
+    async fn follow(&self, deployments: &[String]) -> Result<Deployment> {
+        let id = deployments.first().context("Pods made no deployment")?;
+        let mut options = LogOptions::default();
+        options.follow = true;
+        let lines = self.client.logs(id, &options).await?;
+        Ok(Deployment(lines.map_ok(|line| line.text).err_into().boxed()))
+    }
+}
+
+fn upload(name: &str, count: u32, reads_secret: bool) -> PodUpload {
+    PodUpload::new(vec![SourceFile::new(format!("{name}.md"), unit(name, count, reads_secret))])
+}
+
+fn unit(name: &str, count: u32, reads_secret: bool) -> String {
+    let (grant, phase, first_block) = if reads_secret {
+        let value = format!("$(pci get +/secret/{SECRET}/data.value)");
+        (format!("+/secret/{SECRET}"), "reload", stamp(&value))
+    } else {
+        (String::new(), "initial", stamp(name))
+    };
+    format!(
+        "\
+```yaml
+name: {name}
+kind: instance
+count: {count}
+zone: +/zone/local
+shape: +/shape/small
+vpc: +/vpc/vpc
+subnet: +/subnet/primary
+image: +/image/host
+secrets: [{grant}]
+```
+
+```shell {{phase={phase}}}
+{first_block}
+```
+
+```shell {{service=main}}
+{SERVICE}
+```
+"
+    )
+}
