@@ -1,0 +1,3 @@
+//! Runs one confined microVM.
+
+fn main() {}

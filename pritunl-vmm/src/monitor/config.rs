@@ -1,0 +1,170 @@
+//! What the monitor program reads from its standard input.
+
+use std::num::NonZeroU64;
+use std::os::fd::RawFd;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+/// One guest. Relative paths start at the monitor's working folder.
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(default = "Config::without_kernel", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Config {
+    /// An ELF `vmlinux` or a bzImage.
+    pub kernel: PathBuf,
+    /// The first root file system.
+    pub initramfs: Option<PathBuf>,
+    /// Kernel arguments, placed after the monitor's own.
+    pub command_line: String,
+    /// From 1 to 32.
+    pub vcpus: u32,
+    /// The size of the guest's memory.
+    pub memory_mib: u32,
+    /// Copies the serial console to standard output.
+    pub console: bool,
+    /// `vda`, `vdb` and so on.
+    pub disks: Vec<Disk>,
+    /// `eth0`, `eth1` and so on.
+    pub nets: Vec<Net>,
+    /// A stream channel from the host to the guest.
+    pub vsock: Option<Vsock>,
+    /// Folders served by virtiofsd.
+    pub shares: Vec<Share>,
+    /// Adds an entropy device.
+    pub entropy: bool,
+    /// Adds a balloon, through which freed memory returns to the host.
+    pub balloon: bool,
+    /// The user and group id to become.
+    pub user: Option<u32>,
+    /// What a forbidden system call does.
+    pub seccomp: Seccomp,
+}
+
+impl Config {
+    /// One vCPU, 128 MiB, no devices, and an enforcing filter.
+    pub fn new(kernel: impl Into<PathBuf>) -> Self {
+        Self {
+            kernel: kernel.into(),
+            initramfs: None,
+            command_line: String::new(),
+            vcpus: 1,
+            memory_mib: 128,
+            console: false,
+            disks: Vec::new(),
+            nets: Vec::new(),
+            vsock: None,
+            shares: Vec::new(),
+            entropy: false,
+            balloon: false,
+            user: None,
+            seccomp: Seccomp::Enforce,
+        }
+    }
+
+    fn without_kernel() -> Self {
+        Self::new("")
+    }
+}
+
+/// A raw disk image or block device.
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Disk {
+    /// Where it is.
+    pub path: PathBuf,
+    /// Refuses the guest's writes.
+    #[serde(default)]
+    pub read_only: bool,
+    /// Limits reads and writes together.
+    pub bytes_per_second: Option<NonZeroU64>,
+    /// Limits requests of every kind.
+    pub operations_per_second: Option<NonZeroU64>,
+}
+
+impl Disk {
+    /// A disk with no rate limits.
+    pub fn new(path: impl Into<PathBuf>, read_only: bool) -> Self {
+        Self {
+            path: path.into(),
+            read_only,
+            bytes_per_second: None,
+            operations_per_second: None,
+        }
+    }
+}
+
+/// A network card.
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Net {
+    /// An inherited tap, opened with `IFF_TAP | IFF_NO_PI | IFF_VNET_HDR` and already up.
+    pub tap_fd: RawFd,
+    /// The guest's hardware address.
+    pub mac: [u8; 6],
+    /// The MTU that the guest is told.
+    pub mtu: u16,
+}
+
+impl Net {
+    /// A card on the given tap.
+    pub fn new(tap_fd: RawFd, mac: [u8; 6], mtu: u16) -> Self {
+        Self { tap_fd, mac, mtu }
+    }
+}
+
+/// A vsock device. The guest's CID is 3.
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Vsock {
+    /// An inherited listening Unix socket.
+    pub listener_fd: RawFd,
+    /// The guest's port to which each accepted connection is joined.
+    pub guest_port: u32,
+}
+
+impl Vsock {
+    /// Joins connections on the listener to a port of the guest.
+    pub fn new(listener_fd: RawFd, guest_port: u32) -> Self {
+        Self {
+            listener_fd,
+            guest_port,
+        }
+    }
+}
+
+/// A virtio-fs device.
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Share {
+    /// The name by which the guest mounts it.
+    pub tag: String,
+    /// An inherited socket, connected to virtiofsd.
+    pub socket_fd: RawFd,
+}
+
+impl Share {
+    /// A folder served over the given socket.
+    pub fn new(tag: impl Into<String>, socket_fd: RawFd) -> Self {
+        Self {
+            tag: tag.into(),
+            socket_fd,
+        }
+    }
+}
+
+/// What happens on a system call outside the monitor's list.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Seccomp {
+    /// The monitor names the call on standard error and exits.
+    #[default]
+    Enforce,
+    /// The call goes ahead, and the kernel writes it to its audit log.
+    Log,
+}

@@ -1,0 +1,21 @@
+//! The monitor program's exit statuses.
+
+use crate::{Crash, Exit};
+
+/// 0 is left out, so that a monitor which never ran a guest is not taken for one that did.
+const STATUSES: [(u8, Exit); 6] = [
+    (10, Exit::PowerOff),
+    (11, Exit::Reboot),
+    (12, Exit::Shutdown),
+    (20, Exit::Crash(Crash::Panic)),
+    (21, Exit::Crash(Crash::TripleFault)),
+    (22, Exit::Crash(Crash::Kvm)),
+];
+
+/// How the guest ended, given the monitor's exit code.
+///
+/// `None` means that the monitor itself failed, and said why on standard error.
+pub fn exit_of(status: i32) -> Option<Exit> {
+    let known = STATUSES.iter().find(|(code, _)| i32::from(*code) == status);
+    known.map(|(_, exit)| *exit)
+}
