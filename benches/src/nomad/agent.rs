@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result, bail};
 use futures_util::stream;
 use hyper::Method;
+use nix::mount::{MntFlags, umount2};
 use nix::sys::stat::Mode;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
@@ -27,6 +28,7 @@ pub(super) struct Nomad {
     agent: Child,
     pid: i32,
     log: PathBuf,
+    data: PathBuf,
     /// Tasks print their timestamps into this pipe, since a change script has no log.
     stamp_pipe: PathBuf,
     stamps: Lines<BufReader<pipe::Receiver>>,
@@ -39,7 +41,8 @@ impl Nomad {
     /// Call [`ready`](Self::ready) next, and [`stop`](Self::stop) whatever happens.
     pub(super) fn spawn(program: &Path, folder: &Path) -> Result<Self> {
         fs::create_dir_all(folder)?;
-        let [config, log, stamp_pipe] = ["agent.hcl", "log", "stamps"].map(|it| folder.join(it));
+        let [config, log, data, stamp_pipe] =
+            ["agent.hcl", "log", "data", "stamps"].map(|it| folder.join(it));
         fs::write(&config, include_str!("agent.hcl"))?;
         nix::unistd::mkfifo(&stamp_pipe, Mode::S_IRWXU)?;
         let stamps = pipe::OpenOptions::new().read_write(true).open_receiver(&stamp_pipe)?;
@@ -48,7 +51,7 @@ impl Nomad {
             .args(["agent", "-dev", "-config"])
             .arg(config)
             .arg("-data-dir")
-            .arg(folder.join("data"))
+            .arg(&data)
             .env_clear()
             .env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin")
             .env("TMPDIR", sockets.path())
@@ -59,7 +62,7 @@ impl Nomad {
             .with_context(|| format!("cannot run {}", program.display()))?;
         let pid = agent.id().context("Nomad ended at once")?.try_into()?;
         let stamps = BufReader::new(stamps).lines();
-        Ok(Self { agent, pid, log, stamp_pipe, stamps, cgroups, _sockets: sockets })
+        Ok(Self { agent, pid, log, data, stamp_pipe, stamps, cgroups, _sockets: sockets })
     }
 
     pub(super) async fn ready(&mut self) -> Result<()> {
@@ -79,7 +82,17 @@ impl Nomad {
             kill_process(pid, Signal::INT)?;
         }
         patiently("Nomad to stop", async { Ok(self.agent.wait().await?) }).await?;
+        self.unmount_task_folders();
         cgroups::remove(&self.cgroups)
+    }
+
+    /// The agent may exit before it has unmounted these, and then its folder cannot be removed.
+    fn unmount_task_folders(&self) {
+        for allocation in self.data.join("alloc").read_dir().into_iter().flatten().flatten() {
+            for folder in ["main/secrets", "main/private"] {
+                let _ = umount2(&allocation.path().join(folder), MntFlags::MNT_DETACH);
+            }
+        }
     }
 
     pub(super) fn pid(&self) -> i32 {
