@@ -3,8 +3,11 @@
 mod checks;
 mod fuzz;
 mod packages;
+mod rig;
 
+use std::ffi::OsString;
 use std::path::Path;
+use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
@@ -23,12 +26,24 @@ enum Task {
         #[arg(long, default_value_t = 60)]
         seconds: u32,
     },
+    /// Run a command where KVM can boot Linux: in an emulated machine, unless this one will do
+    Rig {
+        #[command(flatten)]
+        options: rig::Options,
+        /// The program and its arguments
+        #[arg(required = true, trailing_var_arg = true)]
+        command: Vec<OsString>,
+    },
+    #[command(hide = true)]
+    RigAgent,
 }
 
-fn main() -> Result<()> {
+fn main() -> Result<ExitCode> {
     let task = Task::parse();
     let shell = Shell::new()?;
-    shell.change_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("..").canonicalize()?);
+    if !matches!(task, Task::Rig { .. } | Task::RigAgent) {
+        shell.change_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("..").canonicalize()?);
+    }
     match task {
         Task::Ci => checks::ci(&shell),
         Task::Full => {
@@ -37,5 +52,10 @@ fn main() -> Result<()> {
             fuzz::run(&shell, 30)
         }
         Task::Fuzz { seconds } => fuzz::run(&shell, seconds),
-    }
+        Task::Rig { options, command } => {
+            return Ok(rig::exit_code(rig::run(&shell, &command, &options)?).into());
+        }
+        Task::RigAgent => rig::agent::serve(),
+    }?;
+    Ok(ExitCode::SUCCESS)
 }

@@ -15,24 +15,45 @@ pub(crate) const FOR_TESTS: &[(&str, &str)] = &[
     ("unshare", "util-linux"),
 ];
 
+/// What the rig is made of, and what tests and benchmarks run in it.
+pub(crate) const FOR_RIG: &[(&str, &str)] = &[
+    ("busybox", "busybox-static"),
+    ("depmod", "kmod"),
+    ("fio", "fio"),
+    ("ip", "iproute2"),
+    ("iperf3", "iperf3"),
+    ("mkfs.ext4", "e2fsprogs"),
+    ("qemu-system-x86_64", "qemu-system-x86"),
+    ("setpriv", "util-linux"),
+    ("xz", "xz-utils"),
+];
+
 /// Guests see only the host's `/usr`, so a program elsewhere on `PATH` does not count.
 const SYSTEM_FOLDERS: [&str; 4] = ["/usr/bin", "/usr/sbin", "/bin", "/sbin"];
 
 pub(crate) fn install(shell: &Shell, wanted: &[(&str, &str)]) -> Result<()> {
     let exists = |program| SYSTEM_FOLDERS.iter().any(|it| Path::new(it).join(program).exists());
-    let missing: &Vec<_> = &wanted.iter().filter(|it| !exists(it.0)).map(|it| it.1).collect();
-    if missing.is_empty() {
-        return Ok(());
-    }
+    let missing: Vec<_> = wanted.iter().filter(|it| !exists(it.0)).map(|it| it.1).collect();
+    if missing.is_empty() { Ok(()) } else { install_packages(shell, &missing) }
+}
+
+pub(crate) fn install_packages(shell: &Shell, packages: &[&str]) -> Result<()> {
+    update(shell)
+        .and_then(|()| {
+            apt_get(shell, &[&["install", "-y", "--no-install-recommends"], packages].concat())
+        })
+        .with_context(|| format!("please install {}", packages.join(", ")))
+}
+
+pub(crate) fn update(shell: &Shell) -> Result<()> {
+    apt_get(shell, &["update"])
+}
+
+/// Standard input and output are left alone, since they may belong to a command for the rig.
+fn apt_get(shell: &Shell, arguments: &[&str]) -> Result<()> {
     let sudo = (cmd!(shell, "id -u").read()? != "0").then_some("sudo");
     let apt = &["env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"];
-    cmd!(shell, "env {sudo...} {apt...} update")
-        .run()
-        .and_then(|()| {
-            cmd!(shell, "env {sudo...} {apt...} install -y --no-install-recommends {missing...}")
-                .run()
-        })
-        .with_context(|| format!("please install {}", missing.join(", ")))
+    Ok(cmd!(shell, "env {sudo...} {apt...} {arguments...}").ignore_stdout().run()?)
 }
 
 /// Installs ruff and mypy under the build folder, and returns where.
