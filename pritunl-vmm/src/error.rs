@@ -1,7 +1,10 @@
 //! Why a VM could not start.
 
 use std::io;
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
+
+use crate::DiskError;
 
 /// A VM could not be started. Nothing of it is left behind.
 #[derive(Debug, thiserror::Error)]
@@ -16,13 +19,16 @@ pub enum VmError {
     /// A file that the VM needs could not be opened.
     #[error("cannot open the {what} {}; check that it exists and that this user may use it", path.display())]
     Open {
-        /// `kernel`, `initramfs` or `disk`.
+        /// `kernel` or `initramfs`.
         what: &'static str,
         /// Where it was looked for.
         path: PathBuf,
         /// The system's reason.
         source: io::Error,
     },
+    /// A disk could not be opened.
+    #[error(transparent)]
+    Disk(#[from] DiskError),
     /// A number in the configuration is out of range.
     #[error("cannot give a guest {asked} {what}; choose from {min} to {max}")]
     Limit {
@@ -36,7 +42,9 @@ pub enum VmError {
         max: u64,
     },
     /// The kernel and initramfs do not fit in the guest's memory.
-    #[error("cannot fit the kernel and initramfs in memory; give the guest at least {needed_mib} MiB")]
+    #[error(
+        "cannot fit the kernel and initramfs in memory; give the guest at least {needed_mib} MiB"
+    )]
     MemoryTooSmall {
         /// The least memory that holds them. Linux needs more to run.
         needed_mib: u64,
@@ -52,6 +60,20 @@ pub enum VmError {
         /// The system's reason.
         source: io::Error,
     },
+}
+
+impl VmError {
+    pub(crate) fn check_limit(
+        what: &'static str,
+        asked: u64,
+        allowed: RangeInclusive<u64>,
+    ) -> Result<(), Self> {
+        if allowed.contains(&asked) {
+            return Ok(());
+        }
+        let (min, max) = allowed.into_inner();
+        Err(Self::Limit { what, asked, min, max })
+    }
 }
 
 /// Why KVM is unusable.
@@ -84,7 +106,9 @@ pub enum KvmFault {
 #[non_exhaustive]
 pub enum KernelFault {
     /// The file is not in a known format.
-    #[error("it is neither an ELF vmlinux nor a bzImage; use an x86-64 Linux kernel such as /boot/vmlinuz-*")]
+    #[error(
+        "it is neither an ELF vmlinux nor a bzImage; use an x86-64 Linux kernel such as /boot/vmlinuz-*"
+    )]
     UnknownFormat,
     /// The kernel is for another kind of processor, or too old to have a 64-bit entry.
     #[error("it is not a 64-bit x86 kernel; use one built for x86-64")]
@@ -107,9 +131,6 @@ pub(crate) trait During<T> {
 
 impl<T, E: Into<io::Error>> During<T> for Result<T, E> {
     fn during(self, act: &'static str) -> Result<T, VmError> {
-        self.map_err(|error| VmError::Host {
-            act,
-            source: error.into(),
-        })
+        self.map_err(|error| VmError::Host { act, source: error.into() })
     }
 }

@@ -2,16 +2,9 @@
 
 use std::io::{self, ErrorKind};
 
-use kvm_ioctls::{Cap, Kvm};
+use kvm_ioctls::Kvm;
 
-use crate::{KvmFault, VmError};
-
-const NEEDED: [(Cap, &str); 4] = [
-    (Cap::Irqchip, "KVM_CAP_IRQCHIP"),
-    (Cap::Irqfd, "KVM_CAP_IRQFD"),
-    (Cap::Ioeventfd, "KVM_CAP_IOEVENTFD"),
-    (Cap::ImmediateExit, "KVM_CAP_IMMEDIATE_EXIT"),
-];
+use crate::{KvmFault, VmError, arch};
 
 /// Checks that this user can run guests here, with hardware support.
 ///
@@ -24,19 +17,14 @@ pub fn probe() -> Result<(), VmError> {
 
 pub(crate) fn open() -> Result<Kvm, KvmFault> {
     // Paravirtual KVMs open and create VMs without hardware support, but cannot boot Linux.
-    if !has_virtualization() {
+    if !arch::host_has_virtualization() {
         return Err(KvmFault::NoHardware);
     }
     let kvm = Kvm::new().map_err(|error| open_fault(error.into()))?;
-    match NEEDED.iter().find(|(cap, _)| !kvm.check_extension(*cap)) {
+    match arch::NEEDED_CAPABILITIES.iter().find(|(cap, _)| !kvm.check_extension(*cap)) {
         Some((_, name)) => Err(KvmFault::Lacks(name)),
         None => Ok(kvm),
     }
-}
-
-fn has_virtualization() -> bool {
-    use std::arch::x86_64::__cpuid;
-    __cpuid(1).ecx & (1 << 5) != 0 || __cpuid(0x8000_0001).ecx & (1 << 2) != 0
 }
 
 fn open_fault(error: io::Error) -> KvmFault {

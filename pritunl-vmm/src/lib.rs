@@ -1,10 +1,76 @@
 //! A minimal KVM monitor: configuration in, a handle and events out.
+//!
+//! It boots a Linux kernel directly, with virtio devices, on plain threads. One process may run
+//! many guests. With the `monitor` feature, the `monitor` module runs one in a confined process.
+//!
+//! ```no_run
+//! use pritunl_vmm::{Exit, Initramfs, Kernel, Vm};
+//!
+//! let vm = Vm::builder(Kernel::open("vmlinux")?)
+//!     .initramfs(Initramfs::open("initramfs.cpio")?)
+//!     .vcpus(2)
+//!     .memory_mib(256)
+//!     .console(std::io::stdout())
+//!     .start()?;
+//! assert_eq!(vm.wait(), Exit::PowerOff);
+//! # Ok::<(), pritunl_vmm::VmError>(())
+//! ```
+//!
+//! An error, or its source, names the cure:
+//!
+//! ```
+//! use pritunl_vmm::{Kernel, KernelFault, VmError};
+//!
+//! let error = Kernel::open(std::env::current_exe()?).unwrap_err();
+//! assert!(matches!(error, VmError::Kernel(KernelFault::NotAKernel)));
+//! # Ok::<(), std::io::Error>(())
+//! ```
+//!
+//! # Signals
+//! The library installs no handler. It interrupts its own vCPU threads with `SIGSTKFLT`, which is
+//! never delivered; one that is sent to the whole process may be swallowed by such a thread.
+
+mod builder;
+mod bus;
+mod console;
+mod control;
 mod error;
 mod exit;
+mod files;
+#[cfg(any(test, feature = "fuzzing"))]
+#[doc(hidden)]
+pub mod fuzzing;
+mod kick;
 mod kvm;
+mod machine;
+mod memory;
 #[cfg(feature = "monitor")]
 pub mod monitor;
+#[cfg(test)]
+mod testing;
+mod virtio;
+mod vm;
+#[cfg(target_arch = "x86_64")]
+mod x86_64;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+#[cfg(target_arch = "x86_64")]
+use x86_64 as arch;
+
+pub use builder::VmBuilder;
 pub use error::{KernelFault, KvmFault, VmError};
 pub use exit::{Crash, Exit};
+pub use files::{Initramfs, Kernel};
 pub use kvm::probe;
+pub use virtio::{
+    Balloon, Block, Device, DiskError, Entropy, Net, RateLimit, SharedFolder, UnixVsock, Vsock,
+};
+pub use vm::Vm;
+
+const MIB: u64 = 1 << 20;
+
+/// Ignores poisoning: a VM must still stop and release everything after one of its threads panics.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

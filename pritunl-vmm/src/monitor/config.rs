@@ -6,6 +6,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::MonitorError;
+
 /// One guest. Relative paths start at the monitor's working folder.
 #[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
 #[serde(default = "Config::without_kernel", deny_unknown_fields)]
@@ -62,6 +64,14 @@ impl Config {
         }
     }
 
+    /// Parses what the parent wrote. Fields left out are as in [`Config::new`].
+    ///
+    /// # Errors
+    /// If it is not JSON, or has a field that is unknown or of the wrong type.
+    pub fn from_json(json: &[u8]) -> Result<Self, MonitorError> {
+        serde_json::from_slice(json).map_err(|error| MonitorError::Config(error.into()))
+    }
+
     fn without_kernel() -> Self {
         Self::new("")
     }
@@ -86,12 +96,7 @@ pub struct Disk {
 impl Disk {
     /// A disk with no rate limits.
     pub fn new(path: impl Into<PathBuf>, read_only: bool) -> Self {
-        Self {
-            path: path.into(),
-            read_only,
-            bytes_per_second: None,
-            operations_per_second: None,
-        }
+        Self { path: path.into(), read_only, bytes_per_second: None, operations_per_second: None }
     }
 }
 
@@ -129,10 +134,7 @@ pub struct Vsock {
 impl Vsock {
     /// Joins connections on the listener to a port of the guest.
     pub fn new(listener_fd: RawFd, guest_port: u32) -> Self {
-        Self {
-            listener_fd,
-            guest_port,
-        }
+        Self { listener_fd, guest_port }
     }
 }
 
@@ -150,10 +152,7 @@ pub struct Share {
 impl Share {
     /// A folder served over the given socket.
     pub fn new(tag: impl Into<String>, socket_fd: RawFd) -> Self {
-        Self {
-            tag: tag.into(),
-            socket_fd,
-        }
+        Self { tag: tag.into(), socket_fd }
     }
 }
 

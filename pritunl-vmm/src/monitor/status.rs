@@ -19,3 +19,13 @@ pub fn exit_of(status: i32) -> Option<Exit> {
     let known = STATUSES.iter().find(|(code, _)| i32::from(*code) == status);
     known.map(|(_, exit)| *exit)
 }
+
+/// The monitor could not start the guest.
+pub const FAILURE_STATUS: u8 = 1;
+pub(super) const VIOLATION_STATUS: u8 = 3;
+
+/// The exit code that [`exit_of`] reads back as `exit`.
+pub fn status_of(exit: Exit) -> u8 {
+    let known = STATUSES.iter().find(|(_, known)| *known == exit);
+    known.map_or(FAILURE_STATUS, |(code, _)| *code)
+}

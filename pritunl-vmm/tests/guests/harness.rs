@@ -1,0 +1,49 @@
+//! Boots real guests whose init is a shell script.
+
+use std::io::{self, Write};
+
+use pritunl_vmm::{Exit, Kernel, Vm, VmBuilder};
+
+pub(crate) use crate::initramfs::{Archive, provided};
+use crate::transcript::{PATIENCE, Transcript};
+
+/// The kernel that an environment variable names.
+pub(crate) fn kernel(variable: &str) -> Kernel {
+    Kernel::open(provided(variable)).unwrap()
+}
+
+/// A guest on the small kernel that runs `script` in busybox, then powers off.
+pub(crate) fn linux(script: &str) -> VmBuilder {
+    Vm::builder(kernel("PODS_KERNEL")).initramfs(Archive::new(script).into_file())
+}
+
+/// A guest with no Linux in it: see `images`.
+pub(crate) fn bare(image: &[u8]) -> VmBuilder {
+    let mut file = tempfile::tempfile().unwrap();
+    file.write_all(image).unwrap();
+    Vm::builder(file.try_into().unwrap()).memory_mib(4)
+}
+
+/// A running guest and its console.
+pub(crate) struct Guest {
+    pub(crate) vm: Vm,
+    console: Transcript,
+}
+
+impl Guest {
+    pub(crate) fn start(builder: VmBuilder) -> Self {
+        let (reader, writer) = io::pipe().unwrap();
+        Self { vm: builder.console(writer).start().unwrap(), console: Transcript::follow(reader) }
+    }
+
+    /// Waits for the next line that holds `marker`, and returns what follows it, trimmed.
+    #[track_caller]
+    pub(crate) fn expect(&mut self, marker: &str) -> String {
+        self.console.expect(marker)
+    }
+
+    #[track_caller]
+    pub(crate) fn wait(&self) -> Exit {
+        self.vm.wait_timeout(PATIENCE).expect("the guest never ended")
+    }
+}

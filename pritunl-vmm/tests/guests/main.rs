@@ -1,0 +1,11 @@
+//! Tests with real guests. They need KVM: run them under `cargo xtask rig`.
+
+mod bare;
+mod harness;
+#[path = "../support/images.rs"]
+mod images;
+#[path = "../support/initramfs.rs"]
+mod initramfs;
+mod linux;
+#[path = "../support/transcript.rs"]
+mod transcript;
