@@ -4,6 +4,7 @@
 
 mod host;
 mod isolation;
+mod monitor;
 mod nomad;
 mod pods;
 mod processes;
@@ -20,12 +21,15 @@ use clap::Parser;
 enum Comparison {
     /// Start-up, reload, memory and idle CPU, beside Nomad
     Nomad(nomad::Options),
+    /// The monitor's boot time, memory and throughput, beside Firecracker or QEMU
+    Monitor(monitor::Options),
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
     let result = match Comparison::parse() {
         Comparison::Nomad(options) => options.run().await,
+        Comparison::Monitor(options) => options.run().await,
     };
     result.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");

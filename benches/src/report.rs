@@ -30,6 +30,7 @@ impl Pair<Vec<f64>> {
 pub(crate) enum Target {
     None,
     RatioAtMost(f64),
+    RatioAtLeast(f64),
     AtMost(f64),
     Under(f64),
 }
@@ -52,6 +53,7 @@ impl Row {
         let (target, result) = match self.target {
             Target::None => (String::new(), ""),
             Target::RatioAtMost(limit) => (format!("ratio ≤ {limit}"), verdict(ratio <= limit)),
+            Target::RatioAtLeast(limit) => (format!("ratio ≥ {limit}"), verdict(ratio >= limit)),
             Target::AtMost(limit) => (format!("≤ {limit}{unit}"), verdict(median <= limit)),
             Target::Under(limit) => (format!("< {limit}{unit}"), verdict(median < limit)),
         };
@@ -93,6 +95,8 @@ mod tests {
         let targets = [
             (Target::RatioAtMost(0.5), "ratio ≤ 0.5 | met"),
             (Target::RatioAtMost(0.4), "ratio ≤ 0.4 | **missed**"),
+            (Target::RatioAtLeast(0.5), "ratio ≥ 0.5 | met"),
+            (Target::RatioAtLeast(0.6), "ratio ≥ 0.6 | **missed**"),
             (Target::AtMost(20.0), "≤ 20 ms | met"),
             (Target::Under(20.0), "< 20 ms | **missed**"),
         ];

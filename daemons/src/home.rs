@@ -95,6 +95,15 @@ impl Home {
         self.join("active")
     }
 
+    pub(crate) fn kernel_folder(&self) -> PathBuf {
+        self.join("kernel")
+    }
+
+    /// What `pods kernel build` made, if it has been run.
+    pub(crate) fn built_kernel(&self) -> Option<PathBuf> {
+        Some(self.kernel_folder().join("vmlinux")).filter(|kernel| kernel.exists())
+    }
+
     /// The control plane that is kept here. The caller holds the lock.
     pub(crate) fn control(&self) -> Result<ControlBuilder> {
         let (store, key) = (self.join("store.redb"), self.join("sealing.key"));

@@ -35,6 +35,8 @@ pub struct Daemon {
     pub version: String,
     /// The runtime that it starts guests on.
     pub runtime: String,
+    /// Why it is that runtime, as a clause.
+    pub runtime_reason: String,
     /// What it cannot provide, and the cure, a sentence each.
     pub limitations: Vec<String>,
 }
@@ -43,7 +45,13 @@ impl Daemon {
     /// This process, with no limitations.
     pub fn new(runtime: impl Into<String>) -> Self {
         let (pid, version) = (std::process::id(), env!("CARGO_PKG_VERSION").to_owned());
-        Self { pid, version, runtime: runtime.into(), limitations: Vec::new() }
+        Self {
+            pid,
+            version,
+            runtime: runtime.into(),
+            runtime_reason: String::new(),
+            limitations: Vec::new(),
+        }
     }
 }
 

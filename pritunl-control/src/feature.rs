@@ -34,8 +34,8 @@ impl Feature {
     /// What can honour it.
     pub(crate) fn needs(self) -> &'static str {
         match self {
-            Self::Limits => "a daemon that runs as root, or in a delegated cgroup v2 folder",
-            Self::DiskSize => "a daemon that runs as root, with loop devices and mkfs.ext4",
+            Self::Limits => "the microvm runtime, root, or a delegated cgroup v2 folder",
+            Self::DiskSize => "the microvm runtime, or root with loop devices and mkfs.ext4",
             Self::HostAddress => "a daemon that runs as root",
             Self::FullMachine => "the qemu runtime, which this version of Pods does not have",
             Self::PublicAddress => "address blocks, which this version of Pods does not have",

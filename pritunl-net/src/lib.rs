@@ -37,5 +37,5 @@ pub use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 #[cfg(feature = "linux")]
 pub use linux::{Finding, LinuxNetwork, LinuxNetworkBuilder, probe};
 pub use memory::MemoryNetwork;
-pub use network::{Facts, Network, Plug};
+pub use network::{Facts, Network, Plug, Tap};
 pub use topology::{Endpoint, Protocol, Rule, Source, Target, Topology, Transport, Vpc};

@@ -5,7 +5,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use async_trait::async_trait;
 use ipnet::Ipv4Net;
 
-use crate::{Facts, NetError, Network, Plug, Topology, Transport, validate};
+use crate::{Facts, NetError, Network, Plug, Tap, Topology, Transport, validate};
 
 /// A [`Network`] for tests: it validates like the real one, and touches nothing.
 ///
@@ -72,6 +72,18 @@ impl Network for MemoryNetwork {
         }
         state.connected.insert(endpoint.to_owned());
         Ok(())
+    }
+
+    /// Its descriptor is a socket that leads nowhere.
+    async fn connect_tap(&self, endpoint: &str) -> Result<Tap, NetError> {
+        let mut state = self.state();
+        let unknown = || NetError::UnknownEndpoint(endpoint.to_owned());
+        let found = state.topology.endpoints.get(endpoint).ok_or_else(unknown)?;
+        let socket = std::os::unix::net::UnixDatagram::unbound()
+            .map_err(|source| NetError::System { action: "make a socket".to_owned(), source })?;
+        let tap = Tap::new(socket.into(), found.mac(), state.topology.vpcs[&found.vpc].mtu);
+        state.connected.insert(endpoint.to_owned());
+        Ok(tap)
     }
 
     async fn check_port(&self, transport: Transport, port: u16) -> Result<(), NetError> {

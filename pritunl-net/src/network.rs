@@ -21,6 +21,9 @@ pub trait Network: Send + Sync {
     /// Replaces a link left by an earlier boot.
     async fn connect(&self, endpoint: &str, plug: Plug) -> Result<(), NetError>;
 
+    /// Like [`connect`](Self::connect), but the link is a tap, for a virtual machine.
+    async fn connect_tap(&self, endpoint: &str) -> Result<Tap, NetError>;
+
     /// Checks that a node port is free on this host or already ours. Changes nothing.
     async fn check_port(&self, transport: Transport, port: u16) -> Result<(), NetError>;
 
@@ -59,4 +62,23 @@ pub enum Plug {
     ///
     /// The link is up and forwarding; the guest sets its own addresses and routes.
     Namespace(OwnedFd),
+}
+
+/// An endpoint's link as a tap device, which lasts as long as its descriptor.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Tap {
+    /// Non-blocking. Each frame has a virtio-net header before it.
+    pub descriptor: OwnedFd,
+    /// The only MAC that the guest may use.
+    pub mac: [u8; 6],
+    /// The VPC's MTU.
+    pub mtu: u32,
+}
+
+impl Tap {
+    /// A tap from its parts.
+    pub fn new(descriptor: OwnedFd, mac: [u8; 6], mtu: u32) -> Self {
+        Self { descriptor, mac, mtu }
+    }
 }

@@ -26,12 +26,18 @@
 
 mod board;
 mod builder;
+#[cfg(feature = "microvm")]
+mod choice;
 mod error;
 mod health;
 #[cfg(feature = "sandbox")]
 mod host;
+#[cfg(feature = "sandbox")]
+mod jail;
 mod logs;
 mod memory;
+#[cfg(feature = "microvm")]
+mod microvm;
 mod node;
 mod orders;
 mod reconciler;
@@ -43,12 +49,16 @@ mod supervisor;
 mod topology;
 
 pub use builder::{NodeBuilder, port_probe};
+#[cfg(feature = "microvm")]
+pub use choice::{Choice, Preference};
 pub use error::NodeError;
 #[cfg(feature = "sandbox")]
-pub use host::{AgentBinary, UserNamespace};
+pub use host::{StaticProgram, UserNamespace};
 pub use logs::{LogEntry, LogReader};
 pub use memory::MemoryRuntime;
+#[cfg(feature = "microvm")]
+pub use microvm::{KernelBuild, KernelBuildError, MicroVm, MicroVmHost};
 pub use node::Node;
-pub use runtime::{Channel, Guest, Machine, Runtime};
+pub use runtime::{Channel, End, Guest, Machine, Runtime};
 #[cfg(feature = "sandbox")]
 pub use sandbox::Sandbox;

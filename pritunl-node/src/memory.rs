@@ -11,7 +11,7 @@ use pritunl_net::Network;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 use tokio::sync::watch;
 
-use crate::{Channel, Guest, Machine, NodeError, Runtime};
+use crate::{Channel, End, Guest, Machine, NodeError, Runtime};
 
 /// A [`Runtime`] for tests. Its guests run no block, and are healthy at once. Clones share them.
 #[derive(Debug, Clone, Default)]
@@ -101,9 +101,9 @@ impl Guest for MemoryGuest {
         let _ = self.0.subscribe().wait_for(|state| !state.running).await;
     }
 
-    async fn finish(self: Box<Self>) -> String {
+    async fn finish(self: Box<Self>) -> End {
         self.end();
-        "it was ended".to_owned()
+        End::Died("it was ended".to_owned())
     }
 }
 

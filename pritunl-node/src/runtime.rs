@@ -49,8 +49,20 @@ pub trait Guest: Send + Sync {
     /// Waits until the guest has ended. This method is cancel-safe.
     async fn ended(&self);
 
-    /// Kills the guest if it still runs, and releases all but its root. Returns how it ended.
-    async fn finish(self: Box<Self>) -> String;
+    /// Kills the guest if it still runs, and releases all but its root.
+    async fn finish(self: Box<Self>) -> End;
+}
+
+/// How a guest ended.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum End {
+    /// It powered itself off.
+    PoweredOff,
+    /// It asked to be booted again.
+    Rebooted,
+    /// It crashed or was killed, or nothing is known. The text says what is.
+    Died(String),
 }
 
 /// A byte stream to a guest's agent.

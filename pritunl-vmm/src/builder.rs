@@ -2,10 +2,10 @@
 
 use std::fmt;
 use std::io::Write;
+use std::sync::Arc;
 
-use kvm_ioctls::{IoEventAddress, Kvm, VmFd};
-use vm_memory::GuestMemoryMmap;
-use vmm_sys_util::eventfd::{EFD_CLOEXEC, EFD_NONBLOCK, EventFd};
+use kvm_ioctls::{Kvm, VmFd};
+use vmm_sys_util::eventfd::EventFd;
 
 use crate::arch::{self, Boot, Hardware, Ports, Processor, Slot};
 use crate::bus::MmioBus;
@@ -13,13 +13,11 @@ use crate::console::Console;
 use crate::control::{Control, Order};
 use crate::error::During;
 use crate::machine::{Machine, PowerButton};
-use crate::virtio::MmioDevice;
-use crate::{Device, Initramfs, Kernel, MIB, Vm, VmError, kvm, memory};
+use crate::virtio::{MmioDevice, Registers};
+use crate::{Device, Initramfs, Kernel, MIB, Vm, VmError, event, kvm, memory};
 
 const MAX_VCPUS: u64 = 32;
 const MAX_DEVICES: u64 = 64;
-/// The offset of virtio-mmio's `QueueNotify` register.
-const QUEUE_NOTIFY: u64 = 0x50;
 
 /// A guest that has not started yet. Made by [`Vm::builder`].
 #[must_use]
@@ -125,6 +123,7 @@ impl VmBuilder {
         let shared = self.devices.iter().any(Device::needs_shared_memory);
         let mut memory = memory::allocate(self.memory_size(), shared)?;
         let entry = self.plan_boot()?.load(&mut memory)?;
+        let pages = memory::allocate_registers(self.devices.len())?;
 
         // Memory goes in first: once a device is registered, a new slot may have to wait out the
         // grace period that the registration began.
@@ -132,7 +131,7 @@ impl VmBuilder {
         // SAFETY: vCPUs run only inside a `Vm`, which owns the memory and joins them first.
         #[allow(unsafe_code)]
         unsafe {
-            memory::register(&vm, &memory)?;
+            memory::register(&vm, &memory, &pages)?;
         }
         arch::create_interrupt_controllers(&vm)?;
 
@@ -142,17 +141,24 @@ impl VmBuilder {
             Some(console) => Some((interrupt(&vm, arch::SERIAL_IRQ)?, console.feed())),
             None => None,
         };
-        let devices = self.devices.into_iter().zip(Slot::all());
-        let devices = devices.map(|(device, slot)| attach(&vm, &memory, device, slot));
+        let control = Arc::<Control>::default();
+        let mut devices = Vec::new();
+        for (device, Slot { address, irq }) in self.devices.into_iter().zip(Slot::all()) {
+            let registers = Registers::new(&pages, address, interrupt(&vm, irq)?);
+            let device = MmioDevice::new(device, &memory, registers, Arc::clone(&control));
+            let device = device.during("start a device")?;
+            device.connect(&vm, address).during("connect a device's queues")?;
+            devices.push(device);
+        }
         let machine = Machine {
-            control: Control::default(),
+            control,
             ports: Ports::new(memory.clone(), serial),
-            mmio: MmioBus(devices.collect::<Result<_, _>>()?),
+            mmio: MmioBus(devices),
             power_button: PowerButton::new(interrupt(&vm, arch::POWER_BUTTON_IRQ)?),
             console: console.as_ref().map(Console::feed),
         };
         let vcpus = processor.create_vcpus(&vm, self.vcpus, entry)?;
-        Vm::new(vm, memory, machine, console, vcpus)
+        Vm::new(vm, [memory, pages], machine, console, vcpus)
     }
 }
 
@@ -169,24 +175,9 @@ fn create_vm(kvm: &Kvm) -> Result<VmFd, VmError> {
 /// An eventfd that raises an interrupt without the monitor's help.
 fn interrupt(vm: &VmFd, irq: u32) -> Result<EventFd, VmError> {
     const ACT: &str = "connect an interrupt";
-    let event = EventFd::new(EFD_NONBLOCK | EFD_CLOEXEC).during(ACT)?;
+    let event = event().during(ACT)?;
     vm.register_irqfd(&event, irq).during(ACT)?;
     Ok(event)
-}
-
-fn attach(
-    vm: &VmFd,
-    memory: &GuestMemoryMmap,
-    device: Device,
-    slot: Slot,
-) -> Result<MmioDevice, VmError> {
-    let device = MmioDevice::new(device, memory.clone(), interrupt(vm, slot.irq)?);
-    let device = device.during("start a device")?;
-    let notify = IoEventAddress::Mmio(u64::from(slot.address) + QUEUE_NOTIFY);
-    for (queue, event) in (0u32..).zip(device.queue_events()) {
-        vm.register_ioevent(event, &notify, queue).during("connect a device's queue")?;
-    }
-    Ok(device)
 }
 
 impl fmt::Debug for VmBuilder {

@@ -26,6 +26,8 @@ pub enum Crash {
     TripleFault,
     /// KVM could not go on running a processor.
     Kvm,
+    /// What stood behind one of its devices went away or panicked.
+    Backend,
 }
 
 impl fmt::Display for Exit {
@@ -45,6 +47,7 @@ impl fmt::Display for Crash {
             Self::Panic => "kernel panic",
             Self::TripleFault => "triple fault",
             Self::Kvm => "KVM could not run it further",
+            Self::Backend => "a device lost its backend",
         })
     }
 }

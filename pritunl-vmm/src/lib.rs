@@ -55,6 +55,7 @@ mod x86_64;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use vmm_sys_util::eventfd::{EFD_CLOEXEC, EFD_NONBLOCK, EventFd};
 #[cfg(target_arch = "x86_64")]
 use x86_64 as arch;
 
@@ -64,11 +65,18 @@ pub use exit::{Crash, Exit};
 pub use files::{Initramfs, Kernel};
 pub use kvm::probe;
 pub use virtio::{
-    Balloon, Block, Device, DiskError, Entropy, Net, RateLimit, SharedFolder, UnixVsock, Vsock,
+    Balloon, BalloonControl, Block, BlockBackend, Device, DiskError, Entropy, FromGuest, Net,
+    NetBackend, Offloads, RateLimit, SharedFolder, ToGuest, Vsock, VsockBackend,
 };
 pub use vm::Vm;
 
 const MIB: u64 = 1 << 20;
+/// Below a huge page, so that the few pages in use are all that is resident.
+const THREAD_STACK: usize = 1 << 20;
+
+fn event() -> std::io::Result<EventFd> {
+    EventFd::new(EFD_NONBLOCK | EFD_CLOEXEC)
+}
 
 /// Ignores poisoning: a VM must still stop and release everything after one of its threads panics.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -1,6 +1,7 @@
 //! What the vCPU threads share, and the loop that each of them runs.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use kvm_ioctls::{VcpuExit, VcpuFd};
@@ -13,7 +14,7 @@ use crate::control::Control;
 use crate::{Crash, Exit, kick};
 
 pub(crate) struct Machine {
-    pub(crate) control: Control,
+    pub(crate) control: Arc<Control>,
     pub(crate) ports: Ports,
     pub(crate) mmio: MmioBus,
     pub(crate) power_button: PowerButton,
@@ -31,12 +32,16 @@ impl Machine {
                 None => arch::note_pause(&vcpu),
             }
         }
+        if let Some(console) = &self.console {
+            console.close();
+        }
     }
 
     fn run_until_kicked(&self, vcpu: &mut VcpuFd) -> Option<Exit> {
         loop {
             match vcpu.run() {
-                Ok(VcpuExit::MmioRead(address, data)) => self.mmio.read(address, data),
+                // Registers are read as memory, so nothing is at this address.
+                Ok(VcpuExit::MmioRead(_, data)) => data.fill(0xff),
                 Ok(VcpuExit::MmioWrite(address, data)) => self.mmio.write(address, data),
                 Ok(VcpuExit::IoIn(port, data)) => self.ports.read(port, data),
                 Ok(VcpuExit::IoOut(port, data)) => {
@@ -61,9 +66,6 @@ impl Machine {
             Exit::PowerOff if self.power_button.pressed.load(Ordering::SeqCst) => Exit::Shutdown,
             exit => exit,
         });
-        if let Some(console) = &self.console {
-            console.close();
-        }
     }
 }
 

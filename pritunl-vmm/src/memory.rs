@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-use kvm_bindings::kvm_userspace_memory_region;
+use kvm_bindings::{KVM_MEM_READONLY, kvm_userspace_memory_region};
 use kvm_ioctls::VmFd;
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
 use rustix::mm::{Advice, madvise};
@@ -14,6 +14,7 @@ use vm_memory::{
     Bytes, FileOffset, GuestAddress, GuestMemoryBackend, GuestMemoryMmap, GuestMemoryRegion,
 };
 
+use crate::arch::Slot;
 use crate::error::During;
 use crate::{VmError, arch};
 
@@ -51,14 +52,29 @@ fn memory_file(size: u64) -> io::Result<Arc<File>> {
     Ok(Arc::new(file))
 }
 
+/// A page for each device's registers.
+pub(crate) fn allocate_registers(devices: usize) -> Result<GuestMemoryMmap, VmError> {
+    if devices == 0 {
+        return Ok(GuestMemoryMmap::new());
+    }
+    let pages = (GuestAddress(Slot::FIRST.into()), devices * Slot::SIZE as usize);
+    GuestMemoryMmap::from_ranges(&[pages]).map_err(io::Error::other).during("map device registers")
+}
+
 /// # Safety
-/// `memory` must stay mapped for as long as a vCPU of `vm` can run.
+/// Both must stay mapped for as long as a vCPU of `vm` can run.
 #[allow(unsafe_code)]
-pub(crate) unsafe fn register(vm: &VmFd, memory: &GuestMemoryMmap) -> Result<(), VmError> {
-    for (slot, region) in (0..).zip(memory.iter()) {
+pub(crate) unsafe fn register(
+    vm: &VmFd,
+    ram: &GuestMemoryMmap,
+    registers: &GuestMemoryMmap,
+) -> Result<(), VmError> {
+    let read_only = registers.iter().map(|region| (region, KVM_MEM_READONLY));
+    for (slot, (region, flags)) in (0..).zip(ram.iter().map(|region| (region, 0)).chain(read_only))
+    {
         let region = kvm_userspace_memory_region {
             slot,
-            flags: 0,
+            flags,
             guest_phys_addr: region.start_addr().0,
             memory_size: region.len(),
             userspace_addr: region.as_ptr() as u64,

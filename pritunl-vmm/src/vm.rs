@@ -13,10 +13,7 @@ use crate::control::Order;
 use crate::error::During;
 use crate::machine::Machine;
 use crate::virtio::MmioDevice;
-use crate::{Exit, Kernel, VmBuilder, VmError, kick, lock};
-
-/// Below a huge page, so that the few pages in use are all that is resident.
-const VCPU_STACK: usize = 512 * 1024;
+use crate::{Exit, Kernel, THREAD_STACK, VmBuilder, VmError, kick, lock};
 
 /// A running guest. Share it between threads to wait in one and steer from another.
 ///
@@ -28,8 +25,8 @@ pub struct Vm {
     /// Held throughout a pause or a resume, so that the two never interleave.
     paused: Mutex<bool>,
     _kvm: VmFd,
-    /// Last, since KVM refers to it.
-    _memory: GuestMemoryMmap,
+    /// RAM and the devices' registers. Last, since KVM refers to them.
+    _memory: [GuestMemoryMmap; 2],
 }
 
 impl Vm {
@@ -41,7 +38,7 @@ impl Vm {
     /// The vCPUs wait for [`Order::Run`].
     pub(crate) fn new(
         kvm: VmFd,
-        memory: GuestMemoryMmap,
+        memory: [GuestMemoryMmap; 2],
         machine: Machine,
         console: Option<Console>,
         vcpus: Vec<VcpuFd>,
@@ -59,7 +56,7 @@ impl Vm {
             let machine = Arc::clone(&vm.machine);
             let thread = thread::Builder::new()
                 .name(format!("vcpu{index}"))
-                .stack_size(VCPU_STACK)
+                .stack_size(THREAD_STACK)
                 .spawn(move || machine.run(vcpu));
             vm.threads.push(thread.during("start a vCPU's thread")?);
         }

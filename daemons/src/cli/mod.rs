@@ -5,6 +5,7 @@ mod check;
 mod diagnostics;
 mod doctor;
 mod exec;
+mod kernel;
 mod listings;
 mod logs;
 mod output;
@@ -51,8 +52,14 @@ enum Command {
     },
     #[command(flatten)]
     Online(Online),
+    /// Manage the kernel of microVMs
+    #[command(subcommand)]
+    Kernel(kernel::Kernel),
     /// Say what this host can do, and what to install for the rest
     Doctor {
+        /// The kernel of microVMs to look at
+        #[arg(long, env = "PODS_KERNEL", value_name = "FILE")]
+        kernel: Option<PathBuf>,
         #[command(flatten)]
         format: Format,
     },
@@ -177,7 +184,10 @@ impl Arguments {
     pub(crate) fn run(self) -> Result<ExitCode> {
         match self.command {
             Command::Check { paths, format } => check::run(&paths, format),
-            Command::Doctor { format } => doctor::run(format),
+            Command::Kernel(kernel) => kernel.run(&self.home.find()?),
+            Command::Doctor { kernel, format } => {
+                doctor::run(kernel.or(self.home.find()?.built_kernel()).as_deref(), format)
+            }
             Command::Daemon { role, settings } => {
                 private_daemon::act(&self.home.find()?, &settings, role)
             }

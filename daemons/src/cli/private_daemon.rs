@@ -2,6 +2,7 @@
 //!
 //! It writes one line to its standard output: `ready`, or why not.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, ExitCode, Stdio};
@@ -32,15 +33,27 @@ pub(super) fn act(home: &Home, settings: &Settings, role: Role) -> Result<ExitCo
 
 pub(super) fn start(home: &Home, settings: &Settings) -> Result<Child> {
     let ports = settings.node_ports.to_string();
-    spawn(home, Role::Private, &["--node-ports", &ports, "--zone", &settings.zone])
+    let mut arguments =
+        ["--node-ports", &ports, "--zone", &settings.zone].map(OsString::from).to_vec();
+    if let Some(runtime) = &settings.runtime {
+        arguments.extend(["--runtime".into(), name(runtime)]);
+    }
+    if let Some(kernel) = &settings.kernel {
+        arguments.extend(["--kernel".into(), std::path::absolute(kernel)?.into()]);
+    }
+    spawn(home, Role::Private, &arguments)
 }
 
-fn spawn(home: &Home, role: Role, arguments: &[&str]) -> Result<Child> {
+fn name(value: &impl ValueEnum) -> OsString {
+    value.to_possible_value().unwrap_or_default().get_name().into()
+}
+
+fn spawn(home: &Home, role: Role, arguments: &[OsString]) -> Result<Child> {
     home.create()?;
     let log = home.join("daemon.log");
     let mut child = Command::new(std::env::current_exe()?)
         .arg("daemon")
-        .args(role.to_possible_value().as_ref().map(|it| it.get_name()))
+        .arg(name(&role))
         .args(arguments)
         .arg("--home")
         .arg(home.path())

@@ -77,12 +77,10 @@ impl Up {
             result => result.map(|_| None)?,
         };
         let daemon = client.daemon().await?;
-        let why = match (&started, self.settings.runtime) {
-            (None, _) => "that of the daemon already running, whose settings stand",
-            (_, Some(_)) => "as asked",
-            (_, None) => "the only one in this version",
-        };
-        tell(format_args!("runtime: {}, {why}", daemon.runtime));
+        if started.is_none() {
+            tell("A daemon is running already, and its settings stand.");
+        }
+        tell(format_args!("runtime: {}, {}", daemon.runtime, daemon.runtime_reason));
         daemon.limitations.iter().for_each(|limitation| tell(format_args!("note: {limitation}")));
         Ok(started)
     }

@@ -3,13 +3,16 @@
 mod guests;
 
 use std::fs::{self, File};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use pritunl_api::{Daemon, Server};
 use pritunl_control::{Control, PortRanges};
 use pritunl_net::LinuxNetwork;
-use pritunl_node::{AgentBinary, Node, NodeBuilder, Sandbox, UserNamespace, port_probe};
+use pritunl_node::{
+    Node, NodeBuilder, Preference, Runtime, Sandbox, StaticProgram, UserNamespace, port_probe,
+};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::UnixListener;
 use tokio::signal::unix::{SignalKind, signal};
@@ -18,6 +21,7 @@ use self::guests::NodeGuests;
 use crate::home::{Home, HomeArgument};
 
 const PCI: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/pci"));
+const MONITOR: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/pods-monitor"));
 
 /// The Pods daemon: runs pods on this host, and serves the API on PODS_HOME/api.sock.
 ///
@@ -34,21 +38,18 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(crate) fn run(self) -> Result<()> {
-        if self.settings.runtime.is_none() {
-            bail!(
-                "the only runtime is `sandbox`, whose guests share the host's kernel; \
-                 allow it with `--runtime sandbox`"
-            );
-        }
         run(&self.home.find()?, &self.settings, Role::Service, || {})
     }
 }
 
 #[derive(Debug, Clone, clap::Args)]
 pub(crate) struct Settings {
-    /// What guests run on
+    /// What guests run on [default: microvm; `pods up` falls back to sandbox]
     #[arg(long, env = "PODS_RUNTIME", value_name = "RUNTIME")]
     pub(crate) runtime: Option<RuntimeName>,
+    /// The kernel of microVMs [default: that of `pods kernel build`, else the distribution's]
+    #[arg(long, env = "PODS_KERNEL", value_name = "FILE")]
+    pub(crate) kernel: Option<PathBuf>,
     /// The ports that units may take as node ports, such as 80,443,30000-32767
     #[arg(long, env = "PODS_NODE_PORTS", value_name = "PORTS", default_value_t)]
     pub(crate) node_ports: PortRanges,
@@ -59,6 +60,8 @@ pub(crate) struct Settings {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum RuntimeName {
+    /// A virtual machine for each guest, under KVM
+    Microvm,
     /// Namespaces, cgroups and seccomp on the host's own kernel
     Sandbox,
 }
@@ -94,7 +97,7 @@ pub(crate) fn run(
     let limit = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: limit, maximum: limit })?;
 
-    let agent = AgentBinary::install(&home.join("agent"), PCI)?;
+    let agent = StaticProgram::install(&home.join("programs/pci"), PCI)?;
     let was_active = home.activity_marker().exists();
     File::create(home.activity_marker())?;
     let namespace = UserNamespace::enter(&home.join("user-namespace.json"), &agent)?;
@@ -117,12 +120,14 @@ async fn serve(
     home: &Home,
     settings: &Settings,
     role: Role,
-    agent: &AgentBinary,
+    agent: &StaticProgram,
     ready: impl FnOnce(),
 ) -> Result<Left> {
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
-    let (control, node) = assemble(home, settings, agent).await?;
+    let (runtime, reason) = open_runtime(home, settings, role, agent)?;
+    let mut daemon = Daemon::new(runtime.name());
+    let (control, node) = assemble(home, settings, runtime, agent).await?;
     if role == Role::CleanUp {
         return Ok(node.clean_up().await.map(|()| Left::Nothing)?);
     }
@@ -131,7 +136,8 @@ async fn serve(
     let listener = UnixListener::bind(&socket).context("cannot listen on api.sock")?;
     let node = Arc::new(node.start().await?);
 
-    let mut daemon = Daemon::new("sandbox");
+    tracing::info!("runtime: {}, {reason}", daemon.runtime);
+    daemon.runtime_reason = reason;
     daemon.limitations = node.limitations().to_vec();
     daemon.limitations.iter().for_each(|limitation| tracing::warn!("{limitation}"));
     let server = Server::new(control.clone(), Arc::new(NodeGuests(Arc::clone(&node))), daemon);
@@ -153,18 +159,43 @@ async fn serve(
     Ok(left)
 }
 
+fn open_runtime(
+    home: &Home,
+    settings: &Settings,
+    role: Role,
+    agent: &StaticProgram,
+) -> Result<(Arc<dyn Runtime>, String)> {
+    let folder = home.join("guests");
+    let preference = match (role, settings.runtime) {
+        // It can stop any runtime's guests, and needs the least of the host.
+        (Role::CleanUp, _) => return Ok((Arc::new(Sandbox::open(&folder, agent)?), String::new())),
+        (_, Some(RuntimeName::Sandbox)) => Preference::Sandbox,
+        (Role::Private, None) => Preference::Best,
+        _ => Preference::MicroVm,
+    };
+    let monitor = StaticProgram::install(&home.join("programs/pods-monitor"), MONITOR)?;
+    let kernel = settings.kernel.clone().or_else(|| home.built_kernel());
+    match preference.choose(&folder, kernel.as_deref(), agent, &monitor) {
+        Ok(choice) => Ok((choice.runtime, choice.reason)),
+        Err(error) if role == Role::Service && settings.runtime.is_none() => {
+            Err(error).context("podsd uses sandboxes only if given `--runtime sandbox`")
+        }
+        Err(error) => Err(error.into()),
+    }
+}
+
 async fn assemble(
     home: &Home,
     settings: &Settings,
-    agent: &AgentBinary,
+    runtime: Arc<dyn Runtime>,
+    agent: &StaticProgram,
 ) -> Result<(Control, NodeBuilder)> {
     // The network comes last, as it is the first to change the host.
     let control = home.control()?;
-    let sandbox = Sandbox::open(&home.join("sandbox"), agent)?;
     let network = LinuxNetwork::builder(home.join("network"))
         .keeper(agent.path().to_owned(), vec!["hold".to_owned()]);
     let network = Arc::new(network.open().await?);
     let control = control.port_probe(port_probe(network.clone())).open().await?;
-    let node = Node::builder(control.clone(), Arc::new(sandbox), network, home.join("logs"));
+    let node = Node::builder(control.clone(), runtime, network, home.join("logs"));
     Ok((control, node.zone(&settings.zone).node_ports(settings.node_ports.clone())))
 }

@@ -4,23 +4,18 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, Stdio};
 
-use rustix::event::{PollFd, PollFlags, poll};
-use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
+use rustix::process::Signal;
 
-use crate::lab::{Lab, Running, family, host_state, is_running, run};
-
-/// Kills a process that the test started, and waits until it has ended.
-pub(crate) fn kill(pid: u32) {
-    let process =
-        pidfd_open(Pid::from_raw(pid.cast_signed()).unwrap(), PidfdFlags::empty()).unwrap();
-    pidfd_send_signal(&process, Signal::KILL).unwrap();
-    poll(&mut [PollFd::new(&process, PollFlags::IN)], None).unwrap();
-}
+use crate::lab::{Lab, Running, family, host_state, is_running, kill, run};
 
 fn podsd(lab: &Lab) -> Command {
     let mut command = Command::new("sh");
     command.args(["-c", "exec \"$0\" \"$@\" 2>&1", env!("CARGO_BIN_EXE_podsd")]);
-    command.env("PODS_HOME", lab.home()).env_remove("PODS_RUNTIME").stderr(Stdio::null());
+    command
+        .env("PODS_HOME", lab.home())
+        .env_remove("PODS_RUNTIME")
+        .env("PODS_KERNEL", "/no/kernel")
+        .stderr(Stdio::null());
     command
 }
 
@@ -36,7 +31,7 @@ fn podsd_needs_leave_to_use_sandboxes_and_is_restarted_under_its_guests() {
     let mut daemon = start();
     assert_eq!(lab.daemon_pid(), daemon.pid());
     assert!(run(podsd(&lab).args(["--runtime", "sandbox"]), b"").stdout.contains("already using"));
-    for name in ["api.sock", "store.redb", "sealing.key", "sandbox"] {
+    for name in ["api.sock", "store.redb", "sealing.key", "guests"] {
         let mode = fs::metadata(lab.home().join(name)).unwrap().permissions().mode();
         assert_eq!(mode & 0o077, 0, "{name}");
     }
@@ -92,4 +87,19 @@ fn an_interrupted_first_boot_resumes_at_the_unfinished_block() {
     lab.logs_until("app", "the guest died");
     lab.pods("scale app 1 --wait").ok();
     assert_eq!(lab.sh("app", "cat /trace"), "first\nsecond\nsecond");
+}
+
+#[test]
+fn up_says_why_it_falls_back_to_sandboxes_and_keeps_to_them() {
+    let lab = Lab::new();
+    lab.unit("pod/app", "", "");
+    let up = |more: &str| {
+        let mut command = lab.command(&format!("up pod --detach --kernel /no/kernel {more}"));
+        run(command.env_remove("PODS_RUNTIME"), b"")
+    };
+    up("--runtime microvm").fails(&["cannot run microVMs: "]);
+    assert!(up("").stderr.contains("runtime: sandbox, as microVMs cannot run here: "));
+    lab.pods("down").ok();
+    up("--runtime microvm").fails(&["made on the sandbox runtime"]);
+    assert!(up("").stderr.contains("sandbox, which the existing deployments were made on"));
 }

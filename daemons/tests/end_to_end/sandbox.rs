@@ -30,7 +30,7 @@ fn guests_have_their_own_ids_and_none_of_the_hosts_files() {
         lab.sh("app", "touch /mine; chown 65535 /mine; su nobody -s /bin/sh -c 'id -un'"),
         "nobody"
     );
-    let upper = format!("sandbox/machines/{}/layers/root/upper/mine", lab.deployment("app/0").id);
+    let upper = format!("guests/machines/{}/layers/root/upper/mine", lab.deployment("app/0").id);
     assert_eq!(fs::metadata(lab.home().join(upper)).unwrap().uid(), first + 65_535);
 
     lab.sh("app", "echo changed >> /usr/bin/ldd; mv /usr/share/misc /usr/share/moved");
@@ -74,7 +74,7 @@ fn limits_hold() {
     assert_eq!(lab.sh("app", "cat /kept"), "kept");
 
     lab.pods("destroy app --wait").ok();
-    assert_eq!(lab.home().join("sandbox/machines").read_dir().unwrap().count(), 0);
+    assert_eq!(lab.home().join("guests/machines").read_dir().unwrap().count(), 0);
     assert_eq!(lab.home().join("logs").read_dir().map_or(0, Iterator::count), 0);
 }
 
@@ -109,5 +109,5 @@ fn an_ordinary_user_with_subordinate_ids_can_change_user() {
         chown 65535:65535 /srv; stat -c %u /srv/own/file /srv";
     assert_eq!(lab.sh("app", script), "33\n65535");
     lab.pods("destroy app --wait").ok();
-    assert_eq!(lab.home().join("sandbox/machines").read_dir().unwrap().count(), 0);
+    assert_eq!(lab.home().join("guests/machines").read_dir().unwrap().count(), 0);
 }

@@ -52,6 +52,10 @@ pub fn pci(
     if let Some(name @ ("reboot" | "poweroff" | "halt")) = name {
         words.insert(0, name);
     }
+    // The kernel starts an initramfs by this name, with any arguments that it did not know itself.
+    if arguments.first().is_some_and(|name| name == "/init") {
+        words = vec!["init", "--virtual-machine"];
+    }
     let (status, message) = match run(&words, out, err).and_then(|()| Ok(out.flush()?)) {
         Ok(()) => return 0,
         Err(Error::Output(error)) if error.kind() == ErrorKind::BrokenPipe => return 1,
@@ -85,6 +89,10 @@ fn run(words: &[&str], out: &mut dyn Write, err: &mut dyn Write) -> Result<(), E
             let fd = fd.parse().ok().filter(|fd| *fd > 2);
             let fd = fd.ok_or_else(|| Error::Usage("--listen-fd takes a number above 2".into()))?;
             return init::run(fd).map_err(|it| Error::Failed(format!("cannot be init: {it}")));
+        }
+        ["init", "--virtual-machine"] => {
+            let failed = |error| Error::Failed(format!("cannot be init: {error}"));
+            return init::run_virtual_machine().map_err(failed);
         }
         ["hold"] => loop {
             std::thread::park();

@@ -26,6 +26,17 @@ pub use message::{GuestMessage, HostMessage, decode_from_guest, decode_from_host
 
 /// The version that every frame carries.
 pub const VERSION: u8 = 1;
+
+/// The vsock port that a virtual machine's init accepts its host on.
+pub const VSOCK_PORT: u32 = 1023;
+/// The port of the host that such an agent calls once it listens. Nothing need answer.
+pub const DOORBELL_PORT: u32 = 1;
+
+/// The virtio-fs tag of a virtual machine's read-only image. Its first disk, in ext4, goes over it.
+pub const IMAGE_TAG: &str = "image";
+
+/// The folder of a virtual machine's initramfs whose kernel modules init loads, in name order.
+pub const MODULE_FOLDER: &str = "/modules";
 /// The longest body of a frame, in bytes.
 pub const MAX_MESSAGE: usize = 16 << 20;
 /// The length in bytes at which a log line is cut.

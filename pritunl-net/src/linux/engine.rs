@@ -20,7 +20,7 @@ use super::serve::ports::{Backend, Binding, NodePorts};
 use super::state::{Kept, StateDir};
 use super::system::Context;
 use crate::validate::{self, FIRST_HOST_ADDRESS};
-use crate::{Facts, NetError, Plug, Topology, Vpc};
+use crate::{Facts, NetError, Plug, Tap, Topology, Vpc};
 
 pub(super) struct Engine {
     pub(super) facts: Facts,
@@ -177,13 +177,23 @@ impl Engine {
 
     pub(super) fn connect(&self, endpoint: &str, plug: Plug) -> Result<(), NetError> {
         let Plug::Namespace(guest) = plug;
+        self.at_port(endpoint, |segment, port, mac| segment.connect(port, mac, guest.as_fd()))
+    }
+
+    pub(super) fn connect_tap(&self, endpoint: &str) -> Result<Tap, NetError> {
+        self.at_port(endpoint, Segment::connect_tap)
+    }
+
+    fn at_port<T>(
+        &self,
+        endpoint: &str,
+        link: impl FnOnce(&Segment, &str, [u8; 6]) -> std::io::Result<T>,
+    ) -> Result<T, NetError> {
         let port = port_name(endpoint);
         let found =
             self.segments.values().find_map(|segment| Some((segment, segment.mac_at(&port)?)));
         let (segment, mac) = found.ok_or_else(|| NetError::UnknownEndpoint(endpoint.to_owned()))?;
-        segment
-            .connect(&port, mac, guest.as_fd())
-            .context(format_args!("connect endpoint {endpoint:?}"))
+        link(segment, &port, mac).context(format_args!("connect endpoint {endpoint:?}"))
     }
 
     pub(super) fn teardown(&mut self) -> Result<(), NetError> {

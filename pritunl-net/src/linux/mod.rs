@@ -14,6 +14,7 @@ mod segment;
 mod serve;
 mod state;
 mod system;
+mod tap;
 
 use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
@@ -35,7 +36,7 @@ use self::keeper::Program;
 pub use self::probe::{Finding, probe};
 use self::serve::Task;
 use self::system::Context;
-use crate::{Facts, NetError, Network, Plug, Topology, Transport, validate};
+use crate::{Facts, NetError, Network, Plug, Tap, Topology, Transport, validate};
 
 /// Settings for a [`LinuxNetwork`].
 #[derive(Clone, Debug)]
@@ -126,11 +127,12 @@ impl Shared {
         self.0.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
     }
 
-    async fn run(
+    async fn run<T: Send + 'static>(
         self,
-        job: impl FnOnce(&mut Engine) -> Result<(), NetError> + Send + 'static,
-    ) -> Result<(), NetError> {
-        spawn_blocking(move || self.lock().as_mut().map_or(Ok(()), job))
+        job: impl FnOnce(&mut Engine) -> Result<T, NetError> + Send + 'static,
+    ) -> Result<T, NetError> {
+        let closed = || NetError::Unavailable("the network has been closed".to_owned());
+        spawn_blocking(move || self.lock().as_mut().map_or_else(|| Err(closed()), job))
             .await
             .context("change the network")?
     }
@@ -166,10 +168,10 @@ impl LinuxNetwork {
         }
     }
 
-    async fn run(
+    async fn run<T: Send + 'static>(
         &self,
-        job: impl FnOnce(&mut Engine) -> Result<(), NetError> + Send + 'static,
-    ) -> Result<(), NetError> {
+        job: impl FnOnce(&mut Engine) -> Result<T, NetError> + Send + 'static,
+    ) -> Result<T, NetError> {
         let turn = self.turn.clone().lock_owned().await;
         let in_turn = move |engine: &mut Engine| {
             let _turn = turn;
@@ -189,6 +191,11 @@ impl Network for LinuxNetwork {
     async fn connect(&self, endpoint: &str, plug: Plug) -> Result<(), NetError> {
         let endpoint = endpoint.to_owned();
         self.run(move |engine| engine.connect(&endpoint, plug)).await
+    }
+
+    async fn connect_tap(&self, endpoint: &str) -> Result<Tap, NetError> {
+        let endpoint = endpoint.to_owned();
+        self.run(move |engine| engine.connect_tap(&endpoint)).await
     }
 
     async fn check_port(&self, transport: Transport, port: u16) -> Result<(), NetError> {

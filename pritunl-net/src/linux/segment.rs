@@ -16,8 +16,9 @@ use super::nft::Firewall;
 use super::rules::{self, Plan, Redirects};
 use super::serve::dns::{Forwarder, Resolver};
 use super::system::{Context, has_ipv6, set_sysctl};
+use super::tap;
 use crate::topology::mac_of;
-use crate::{NetError, Vpc};
+use crate::{NetError, Tap, Vpc};
 
 const GUEST_LINK: &str = "eth0";
 
@@ -256,6 +257,17 @@ impl Segment {
         inside.await_running(GUEST_LINK)?;
         self.links.await_running(port)?;
         self.links.await_running(BRIDGE).map(drop)
+    }
+
+    /// Makes a port a tap, and returns once packets pass.
+    pub(super) fn connect_tap(&self, port: &str, mac: [u8; 6]) -> io::Result<Tap> {
+        let (name, mtu) = (port.to_owned(), self.mtu.unwrap_or(self.vpc.mtu));
+        self.links.delete_link(port)?;
+        let descriptor = self.namespace.run(move || tap::create(&name))??;
+        self.links.join_bridge(port, self.bridge, mtu)?;
+        self.links.await_running(port)?;
+        self.links.await_running(BRIDGE)?;
+        Ok(Tap::new(descriptor, mac, mtu))
     }
 
     /// Returns what failed. The kernel clears a namespace lazily, so links that lead out are deleted here.

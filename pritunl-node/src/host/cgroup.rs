@@ -9,6 +9,9 @@ use rustix::fs::{Access, access};
 use crate::error::Doing;
 use crate::{Machine, NodeError};
 
+pub(crate) const MISSING: &str = "Guests have no CPU or memory limits; run as root, or in a \
+    session with a delegated cgroup v2 folder.";
+
 const ROOT: &str = "/sys/fs/cgroup";
 const CONTROLLERS: [&str; 3] = ["cpu", "memory", "pids"];
 const PERIOD_MICROSECONDS: u64 = 100_000;

@@ -1,10 +1,16 @@
 //! What runtimes need of the Linux host: its processes, cgroups, ids and files.
 
-mod agent_binary;
 pub(crate) mod cgroup;
+pub(crate) mod ext4;
 pub(crate) mod files;
+pub(crate) mod folder;
+pub(crate) mod guest;
+pub(crate) mod ids;
+pub(crate) mod image;
+pub(crate) mod machines;
 pub(crate) mod process;
+mod program;
 pub(crate) mod user_namespace;
 
-pub use agent_binary::AgentBinary;
+pub use program::StaticProgram;
 pub use user_namespace::UserNamespace;

@@ -3,6 +3,8 @@
 use std::fs;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::retry_on_intr;
@@ -74,12 +76,12 @@ impl Process {
     }
 
     /// Kills the process if it runs, and blocks until it is gone. If it was this process's child,
-    /// it is reaped and the result says how it ended.
-    pub(crate) fn end(&self) -> Option<String> {
+    /// it is reaped and its status returned.
+    pub(crate) fn end(&self) -> Option<ExitStatus> {
         let _ = pidfd_send_signal(&self.handle, Signal::KILL);
         let _ = retry_on_intr(|| poll(&mut [PollFd::new(&self.handle, PollFlags::IN)], None));
         let status = waitid(WaitId::PidFd(self.handle.as_fd()), WaitIdOptions::EXITED).ok()??;
-        let exited = status.exit_status().map(|status| format!("exit status {status}"));
-        exited.or_else(|| Some(format!("signal {}", status.terminating_signal()?)))
+        let exited = status.exit_status().map(|code| code << 8);
+        exited.or(status.terminating_signal()).map(ExitStatus::from_raw)
     }
 }

@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 use rustix::process::{Pid, getegid, geteuid};
 use rustix::thread::{CapabilitySet, LinkNameSpaceType, capabilities, move_into_link_name_space};
 
-use super::AgentBinary;
+use super::StaticProgram;
 use super::files::{self, Lifetime};
 use super::process::{Identity, Process};
 use crate::NodeError;
@@ -33,7 +33,7 @@ impl UserNamespace {
     /// make guests stays where it is, and gets `None`.
     ///
     /// The kernel allows this only while the process has one thread.
-    pub fn enter(record: &Path, agent: &AgentBinary) -> Result<Option<Self>, NodeError> {
+    pub fn enter(record: &Path, agent: &StaticProgram) -> Result<Option<Self>, NodeError> {
         if is_capable() {
             return Ok(None);
         }
@@ -66,7 +66,7 @@ pub(crate) fn try_one() -> Result<(), NodeError> {
     Ok(())
 }
 
-fn create(record: &Path, agent: &AgentBinary) -> Result<Process, NodeError> {
+fn create(record: &Path, agent: &StaticProgram) -> Result<Process, NodeError> {
     let holder = spawn_in_namespace(Command::new(agent.path()).arg("hold").env_clear())?;
     let prepared = Identity::of(holder.pid)
         .doing("identify the namespace's holder")

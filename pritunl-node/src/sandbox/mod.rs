@@ -1,77 +1,39 @@
 //! Guests in namespaces, on the host's own kernel.
 
-mod child;
-mod disk;
-mod guest;
-mod host_image;
-mod ids;
-mod launch;
 mod probe;
-mod rootfs;
-mod seccomp;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::collections::BTreeSet;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::ExitStatus;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use pritunl_control::{Feature, Id};
 use pritunl_net::{Finding, Network, Plug};
 
-use self::guest::{Folder, SandboxGuest};
-use self::host_image::HostImage;
-use self::ids::{IdMap, IdPool};
-use crate::error::{Doing, blocking};
-use crate::host::cgroup::Cgroups;
-use crate::host::files;
-use crate::{AgentBinary, Guest, Machine, NodeError, Runtime};
+use crate::host::folder::AGENT_SOCKET;
+use crate::host::guest::{ProcessGuest, console};
+use crate::host::ids::IdPool;
+use crate::host::machines::{Berth, Machines};
+use crate::host::{cgroup, ext4};
+use crate::jail::{self, Jail, Root, loop_device};
+use crate::{End, Guest, Machine, NodeError, Runtime, StaticProgram};
 
 /// The `sandbox` [`Runtime`]: each guest has user, mount, PID, network, UTS, IPC and cgroup
 /// namespaces of its own over an overlay of `+/image/host`, under cgroups and seccomp.
 ///
 /// The process must be root, or have entered a [`UserNamespace`](crate::UserNamespace).
 #[derive(Debug, Clone)]
-pub struct Sandbox(Arc<Shared>);
-
-#[derive(Debug)]
-struct Shared {
-    machines: PathBuf,
-    image: HostImage,
-    pool: IdPool,
-    /// The ids that each machine's files are owned by.
-    id_maps: Mutex<BTreeMap<Id, IdMap>>,
-    cgroups: Option<Cgroups>,
-    /// `mkfs.ext4`, where roots can be given a size.
-    formatter: Option<PathBuf>,
-    filter: seccompiler::BpfProgram,
-}
+pub struct Sandbox(Arc<Machines>);
 
 impl Sandbox {
-    /// Keeps roots and the image in `folder`, and builds the image if the host has changed.
-    pub fn open(folder: &Path, agent: &AgentBinary) -> Result<Self, NodeError> {
-        let machines = folder.join("machines");
-        files::private_folder(&machines)?;
-        let mut id_maps = BTreeMap::new();
-        let mut any_running = false;
-        for id in list(&machines)? {
-            let folder = Folder::of(&machines, id);
-            id_maps.extend(folder.id_map()?.map(|map| (id, map)));
-            any_running |= folder.running()?.is_some();
-        }
-        let image = HostImage::ensure(&folder.join("images"), agent)?;
-        if !any_running {
-            image.remove_others()?;
-        }
-        let pool = IdPool::detect().doing("read this process's id maps")?;
-        Ok(Self(Arc::new(Shared {
-            machines,
-            image,
-            id_maps: Mutex::new(id_maps),
-            cgroups: Cgroups::detect(),
-            formatter: disk::formatter().filter(|_| pool == IdPool::Host),
-            filter: seccomp::filter()?,
-            pool,
-        })))
+    pub(crate) const NAME: &str = "sandbox";
+
+    /// Keeps roots and the image in `folder`. `agent` is `pci`.
+    pub fn open(folder: &Path, agent: &StaticProgram) -> Result<Self, NodeError> {
+        Ok(Self(Arc::new(Machines::open(folder, Self::NAME, agent)?)))
     }
 
     /// What this host offers sandboxes, and the cure for what it lacks. It changes nothing.
@@ -80,47 +42,62 @@ impl Sandbox {
     }
 }
 
-impl Shared {
-    fn folder(&self, id: Id) -> Folder {
-        Folder::of(&self.machines, id)
-    }
+fn can_size_roots() -> bool {
+    loop_device::is_available() && ext4::formatter().is_ok()
+}
 
-    fn id_maps(&self) -> MutexGuard<'_, BTreeMap<Id, IdMap>> {
-        self.id_maps.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// A machine keeps its ids for life, since its files are owned by them.
-    fn id_map(&self, id: Id) -> Result<IdMap, NodeError> {
-        let mut maps = self.id_maps();
-        if let Some(map) = maps.get(&id) {
-            return self.pool.check(*map);
-        }
-        let map = self.pool.allocate(id, &maps.values().copied().collect());
-        maps.insert(id, map);
-        drop(maps);
-        self.folder(id).create(map).inspect_err(|_| _ = self.id_maps().remove(&id))?;
-        Ok(map)
+/// In a PID namespace, `reboot(2)` ends init with one of these signals.
+fn meaning(status: ExitStatus) -> End {
+    match status.signal() {
+        Some(libc::SIGHUP) => End::Rebooted,
+        Some(libc::SIGINT) => End::PoweredOff,
+        _ => End::Died(status.to_string()),
     }
 }
 
-fn list(machines: &Path) -> Result<Vec<Id>, NodeError> {
-    let entries = machines.read_dir().doing(format_args!("list {}", machines.display()))?;
-    Ok(entries.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect())
+/// Returns the guest, which is waiting for its host, and its network namespace.
+fn launch(
+    machines: &Machines,
+    machine: &Machine,
+    berth: &mut Berth,
+) -> Result<(ProcessGuest, OwnedFd), NodeError> {
+    let folder = berth.folder.clone();
+    let root = match machine.disk_size {
+        Some(size) => {
+            ext4::ensure(&folder.disk(), size)?;
+            Root::OnDisk(loop_device::attach(&folder.disk())?)
+        }
+        None => Root::InFolder(folder.layers()),
+    };
+    let (console, console_end) = console()?;
+    let jail = Jail {
+        image: &machines.image,
+        root,
+        command: jail::command(["/usr/bin/pci", "init", "--listen-fd", jail::LISTENER])?,
+        listener: folder.listen(AGENT_SOCKET)?.into(),
+        console: console_end.as_fd(),
+    };
+    let (process, network) = jail.start(berth, |berth, init| berth.run.guest = Some(init))?;
+    Ok((
+        ProcessGuest { console: Some(console), ..ProcessGuest::new(folder, process, meaning) },
+        network,
+    ))
 }
 
 #[async_trait]
 impl Runtime for Sandbox {
     fn name(&self) -> &str {
-        "sandbox"
+        Self::NAME
     }
 
     fn features(&self) -> BTreeSet<Feature> {
         let limits = self.0.cgroups.as_ref().map(|_| Feature::Limits);
-        limits.into_iter().chain(self.0.formatter.as_ref().map(|_| Feature::DiskSize)).collect()
+        let disks = (self.0.pool == IdPool::Host && can_size_roots()).then_some(Feature::DiskSize);
+        limits.into_iter().chain(disks).collect()
     }
 
     fn limitations(&self) -> Vec<String> {
-        let no_limits = self.0.cgroups.is_none().then(|| probe::NO_CGROUPS.to_owned());
+        let no_limits = self.0.cgroups.is_none().then(|| cgroup::MISSING.to_owned());
         self.0.pool.limitations().into_iter().chain(no_limits).collect()
     }
 
@@ -129,7 +106,9 @@ impl Runtime for Sandbox {
         machine: &Machine,
         network: &dyn Network,
     ) -> Result<Box<dyn Guest>, NodeError> {
-        let (guest, namespace) = launch::launch(Arc::clone(&self.0), machine.clone()).await?;
+        let (machines, owned) = (Arc::clone(&self.0), machine.clone());
+        let boot = move || machines.boot(&owned, |berth| launch(&machines, &owned, berth));
+        let (guest, namespace) = jail::on_new_thread(boot).await?;
         match network.connect(&machine.id.to_string(), Plug::Namespace(namespace)).await {
             Ok(()) => Ok(Box::new(guest)),
             Err(error) => {
@@ -140,21 +119,14 @@ impl Runtime for Sandbox {
     }
 
     async fn machines(&self) -> Result<Vec<Id>, NodeError> {
-        list(&self.0.machines)
+        Ok(self.0.list())
     }
 
     async fn adopt(&self, machine: Id) -> Result<Option<Box<dyn Guest>>, NodeError> {
-        let folder = self.0.folder(machine);
-        match folder.running()? {
-            Some(process) => Ok(Some(Box::new(SandboxGuest::new(folder, process, None)))),
-            None => folder.release().map(|()| None),
-        }
+        self.0.adopt(machine, meaning)
     }
 
     async fn erase(&self, machine: Id) -> Result<(), NodeError> {
-        let folder = self.0.folder(machine);
-        blocking(move || folder.erase()).await?;
-        self.0.id_maps().remove(&machine);
-        Ok(())
+        self.0.erase(machine).await
     }
 }

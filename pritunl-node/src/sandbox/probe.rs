@@ -5,14 +5,9 @@ use std::fs;
 use pritunl_net::Finding;
 use rustix::process::geteuid;
 
-use super::disk;
-use crate::host::cgroup::Cgroups;
+use crate::host::cgroup::{self, Cgroups};
+use crate::host::ids::ONE_ID;
 use crate::host::user_namespace;
-
-pub(super) const NO_CGROUPS: &str = "Guests have no CPU or memory limits; run as root, or in a \
-    session with a delegated cgroup v2 folder.";
-pub(super) const ONE_ID: &str = "Guests have one user id, so nothing in them can change user; \
-    install uidmap and give yourself a range in /etc/subuid and /etc/subgid.";
 
 pub(super) fn findings() -> Vec<Finding> {
     let is_root = geteuid().is_root();
@@ -30,12 +25,12 @@ pub(super) fn findings() -> Vec<Finding> {
         Cgroups::V1(_) => "cgroup v1".to_owned(),
         Cgroups::V2(parent) => format!("cgroup v2, under {}", parent.display()),
     });
-    let disks = disk::formatter().filter(|_| is_root).map(|it| format!("with {}", it.display()));
+    let disks = (is_root && super::can_size_roots()).then(|| "available".to_owned());
     vec![
         namespaces,
         judge("overlay roots", overlay.then(|| "available".to_owned()), "Run `modprobe overlay`."),
         judge("guest user ids", many_ids.then(|| "65,536 for each guest".to_owned()), ONE_ID),
-        judge("CPU and memory limits", cgroups, NO_CGROUPS),
+        judge("CPU and memory limits", cgroups, cgroup::MISSING),
         judge("diskSize", disks, "Needs root, loop devices and e2fsprogs."),
     ]
 }

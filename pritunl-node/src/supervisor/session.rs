@@ -2,19 +2,21 @@
 
 use std::time::Duration;
 
-use pritunl_agent::{self as agent, Agent, Assignment, Event, Events, Exit, Status};
+use pritunl_agent::{self as agent, Agent, Assignment, Event, Events, Exit, ProtocolError, Status};
 use pritunl_control::Stage;
 use pritunl_spec::Phase;
 use tokio::time::{Instant, timeout};
 
 use super::{Supervisor, sleep_until};
-use crate::Guest;
 use crate::board::Progress;
 use crate::error::chain;
 use crate::health::Health;
+use crate::{End, Guest};
 
 /// A boot run's progress is stored no more often than this, so a quick one costs no writes.
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
+/// How long a kernel has to reach init, on however slow and busy a host.
+const BOOT_LIMIT: Duration = Duration::from_secs(300);
 /// How long a stop waits for other guests to reload without this one's address.
 const WITHDRAWAL_LIMIT: Duration = Duration::from_secs(5);
 /// How long a guest has to end once its own time limits are spent, or its channel has closed.
@@ -34,6 +36,8 @@ struct Session {
     events: Events,
     assigned: u64,
     status: Status,
+    /// When to give up on a guest that has not said anything yet.
+    first_word_due: Option<Instant>,
     /// When to report on a boot run that is still going.
     progress_due: Option<Instant>,
     /// When to kill a guest that was told to stop.
@@ -54,6 +58,7 @@ impl Supervisor {
                     events,
                     assigned,
                     status: Status::new(),
+                    first_word_due: Some(Instant::now() + BOOT_LIMIT),
                     progress_due: None,
                     stop_due: None,
                     exit: None,
@@ -67,15 +72,17 @@ impl Supervisor {
         if fault.is_none() {
             let _ = timeout(GRACE, guest.ended()).await;
         }
-        let how = guest.finish().await;
+        let end = guest.finish().await;
         if let Some(fault) = &fault {
             self.logs.note(&format!("the guest was killed: {fault}"));
         }
-        match exit {
+        match (exit, end) {
             _ if self.must_stop() => Ending::AsOrdered,
-            Some(Exit::Reboot) => Ending::Rebooted,
-            Some(_) => Ending::PoweredOff,
-            None => Ending::Crashed(fault.unwrap_or(how)),
+            (Some(Exit::Reboot), _) | (None, End::Rebooted) => Ending::Rebooted,
+            (Some(_), _) | (None, End::PoweredOff) => Ending::PoweredOff,
+            (None, End::Died(how)) => {
+                Ending::Crashed(fault.map_or(how.clone(), |it| format!("{it} ({how})")))
+            }
         }
     }
 
@@ -86,13 +93,14 @@ impl Supervisor {
             tokio::select! {
                 () = self.orders_changed() => self.follow_orders(session).await,
                 event = session.events.next() => match event {
+                    None | Some(Err(ProtocolError::Io(_))) => return Ok(()),
                     Some(event) => self.hear(session, event.map_err(|it| chain(&it))?).await,
-                    None => return Ok(()),
                 },
                 () = sleep_until(session.progress_due) => {
                     session.progress_due = None;
                     self.report(Health::of(&session.status)).await;
                 }
+                () = sleep_until(session.first_word_due) => return Err("its init never answered".to_owned()),
                 () = sleep_until(session.stop_due) => return Err("it did not stop in time".to_owned()),
             }
         }
@@ -112,6 +120,7 @@ impl Supervisor {
     }
 
     async fn hear(&mut self, session: &mut Session, event: Event) {
+        session.first_word_due = None;
         match event {
             Event::Logs(lines) => {
                 self.logs.append(&lines);

@@ -129,12 +129,14 @@ pub struct Vsock {
     pub listener_fd: RawFd,
     /// The guest's port to which each accepted connection is joined.
     pub guest_port: u32,
+    /// Connections wait until the guest has called this port of the host.
+    pub wait_for_call: Option<u32>,
 }
 
 impl Vsock {
     /// Joins connections on the listener to a port of the guest.
     pub fn new(listener_fd: RawFd, guest_port: u32) -> Self {
-        Self { listener_fd, guest_port }
+        Self { listener_fd, guest_port, wait_for_call: None }
     }
 }
 

@@ -7,8 +7,8 @@ use std::os::fd::{AsFd, OwnedFd, RawFd};
 use super::{Config, Disk};
 use crate::error::During;
 use crate::{
-    Balloon, Block, Entropy, Initramfs, Kernel, Net, RateLimit, SharedFolder, UnixVsock, Vm,
-    VmBuilder, VmError, Vsock,
+    Balloon, Block, Entropy, Initramfs, Kernel, Net, RateLimit, SharedFolder, Vm, VmBuilder,
+    VmError, Vsock,
 };
 
 /// The inherited descriptors, in the order in which [`describe`] takes them.
@@ -41,8 +41,8 @@ pub(super) fn describe(config: &Config, inherited: Vec<OwnedFd>) -> Result<VmBui
         guest = guest.device(Net::tap(tap, net.mac).mtu(net.mtu));
     }
     for (vsock, listener) in config.vsock.iter().zip(&mut inherited) {
-        let backend = UnixVsock::default().forward(listener.into(), vsock.guest_port);
-        guest = guest.device(Vsock::new(backend));
+        let device = Vsock::new().forward(listener.into(), vsock.guest_port);
+        guest = guest.device(vsock.wait_for_call.into_iter().fold(device, Vsock::wait_for_call));
     }
     for (share, server) in config.shares.iter().zip(&mut inherited) {
         guest = guest.device(SharedFolder::new(&share.tag, server.into()));

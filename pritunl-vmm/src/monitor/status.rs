@@ -3,13 +3,14 @@
 use crate::{Crash, Exit};
 
 /// 0 is left out, so that a monitor which never ran a guest is not taken for one that did.
-const STATUSES: [(u8, Exit); 6] = [
+const STATUSES: [(u8, Exit); 7] = [
     (10, Exit::PowerOff),
     (11, Exit::Reboot),
     (12, Exit::Shutdown),
     (20, Exit::Crash(Crash::Panic)),
     (21, Exit::Crash(Crash::TripleFault)),
     (22, Exit::Crash(Crash::Kvm)),
+    (23, Exit::Crash(Crash::Backend)),
 ];
 
 /// How the guest ended, given the monitor's exit code.

@@ -1,129 +1,138 @@
 //! Virtio 1.2 devices and their MMIO transport.
-#![allow(missing_docs, unused)]
+//!
+//! A vCPU's writes to the registers reach a [`MmioDevice`]. It hands the queues to a thread of the
+//! device's own, where an [`engine::Engine`] drives the device's [`Model`].
 
+mod balloon;
+mod block;
+mod buffers;
+#[cfg(any(test, feature = "fuzzing"))]
+pub(crate) mod driver;
+mod engine;
+mod entropy;
+mod mmio;
+mod net;
+mod registers;
+mod ring;
+mod shared_folder;
+#[cfg(feature = "monitor")]
 mod syscalls;
+mod vsock;
+mod worker;
 
-use std::io;
-use std::os::fd::OwnedFd;
-use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::{Path, PathBuf};
+use std::os::unix::net::UnixStream;
+use std::time::Instant;
+use std::{fmt, io};
 
-use vm_memory::GuestMemoryMmap;
-use vmm_sys_util::eventfd::EventFd;
+pub use self::balloon::{Balloon, BalloonControl};
+pub use self::block::{Block, BlockBackend, DiskError, RateLimit};
+pub use self::buffers::{FromGuest, ToGuest};
+use self::engine::{Link, Poller};
+pub use self::entropy::Entropy;
+pub(crate) use self::mmio::MmioDevice;
+pub use self::net::{Net, NetBackend, Offloads};
+pub(crate) use self::registers::Registers;
+pub use self::shared_folder::SharedFolder;
+#[cfg(feature = "monitor")]
+pub(crate) use self::syscalls::{IOCTLS, SYSCALLS};
+pub use self::vsock::{Vsock, VsockBackend};
 
-pub(crate) use syscalls::{IOCTLS, SYSCALLS};
+/// Any of the devices, ready for [`VmBuilder::device`](crate::VmBuilder::device).
+pub struct Device {
+    model: Box<dyn Model>,
+    /// Leads to the process that serves the queues, if another does.
+    server: Option<io::Result<UnixStream>>,
+}
 
-#[derive(Debug)]
-pub struct Device(bool);
 impl Device {
-    pub(crate) fn needs_shared_memory(&self) -> bool {
-        self.0
+    fn new(model: impl Model) -> Self {
+        Self { model: Box::new(model), server: None }
     }
-}
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum DiskError {
-    #[error("cannot open disk {}", path.display())]
-    Open { path: PathBuf, source: io::Error },
-}
-#[derive(Debug)]
-pub struct Block;
-impl Block {
-    /// Opens for writing, under an exclusive lock.
-    pub fn open(path: impl AsRef<Path>) -> Result<Self, DiskError> {
-        Ok(Self)
-    }
-    /// Opens for reading, under a shared lock: use this for an image that guests share.
-    pub fn open_read_only(path: impl AsRef<Path>) -> Result<Self, DiskError> {
-        Ok(Self)
-    }
-    pub fn read_only(self) -> Self {
-        self
-    }
-    pub fn serial(self, serial: &str) -> Self {
-        self
-    }
-    pub fn rate_limit(self, limit: RateLimit) -> Self {
-        self
-    }
-}
-#[derive(Debug, Default, Clone, Copy)]
-pub struct RateLimit;
-impl RateLimit {
-    pub fn bytes_per_second(self, rate: std::num::NonZeroU64) -> Self {
-        self
-    }
-    pub fn operations_per_second(self, rate: std::num::NonZeroU64) -> Self {
-        self
-    }
-}
-#[derive(Debug)]
-pub struct Net;
-impl Net {
-    pub fn tap(tap: OwnedFd, mac: [u8; 6]) -> Self {
-        Self
-    }
-    pub fn mtu(self, mtu: u16) -> Self {
-        self
-    }
-}
-#[derive(Debug, Default)]
-pub struct UnixVsock;
-impl UnixVsock {
-    pub fn forward(self, listener: UnixListener, guest_port: u32) -> Self {
-        self
-    }
-}
-#[derive(Debug)]
-pub struct Vsock;
-impl Vsock {
-    pub fn new(backend: UnixVsock) -> Self {
-        Self
-    }
-}
-#[derive(Debug, Default)]
-pub struct Entropy;
-impl Entropy {
-    pub fn new() -> Self {
-        Self
-    }
-}
-#[derive(Debug, Default)]
-pub struct Balloon;
-impl Balloon {
-    pub fn new() -> Self {
-        Self
-    }
-}
-#[derive(Debug)]
-pub struct SharedFolder;
-impl SharedFolder {
-    pub fn new(tag: impl Into<String>, server: UnixStream) -> Self {
-        Self
-    }
-}
-macro_rules! devices {
-    ($($name:ident)*) => {$(impl From<$name> for Device { fn from(_: $name) -> Self { Self(false) } })*};
-}
-devices!(Block Net Vsock Entropy Balloon SharedFolder);
 
-#[derive(Debug)]
-pub(crate) struct MmioDevice;
-impl MmioDevice {
-    pub(crate) fn new(
-        device: Device,
-        memory: GuestMemoryMmap,
-        interrupt: EventFd,
-    ) -> io::Result<Self> {
-        Ok(Self)
+    pub(crate) fn needs_shared_memory(&self) -> bool {
+        self.server.is_some()
     }
-    pub(crate) fn queue_events(&self) -> &[EventFd] {
-        &[]
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Device").field("id", &self.model.describe().id).finish_non_exhaustive()
     }
-    pub(crate) fn read(&self, offset: u64, data: &mut [u8]) {
-        data.fill(0)
+}
+
+/// What a driver sees of a device before it starts it.
+struct Description {
+    id: u32,
+    /// Beside those of the transport and the rings.
+    features: u64,
+    /// The largest size of each queue.
+    queues: &'static [u16],
+    config: Vec<u8>,
+}
+
+/// What one kind of device does. It is called from one thread, and never waits for the guest.
+trait Model: Send + 'static {
+    fn describe(&self) -> Description;
+
+    /// Called once, before the guest runs.
+    fn prepare(&mut self, _: &Poller) -> io::Result<()> {
+        Ok(())
     }
-    pub(crate) fn write(&self, offset: u64, data: &[u8]) {}
-    pub(crate) fn pause(&self) {}
-    pub(crate) fn resume(&self) {}
+
+    /// A watched descriptor has become ready. This comes whether or not the device is running.
+    fn notice(&mut self, _token: u64) {}
+
+    /// The driver has started the device, or a pause has ended.
+    fn start(&mut self, _: &mut Link) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// Does a bounded share of whatever there is to do.
+    fn serve(&mut self, link: &mut Link) -> Result<Next, Fault>;
+
+    /// After this, nothing may touch guest memory until `start`.
+    fn stop(&mut self, _: &mut Link) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// Forgets the driver, and every buffer taken from it.
+    fn reset(&mut self) {}
+}
+
+/// When a device wants its next turn, if no event comes first.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+enum Next {
+    Now,
+    At(Instant),
+    Idle,
+}
+
+/// Why a device cannot go on.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Fault {
+    /// The driver broke the protocol. The device does nothing more until it is reset.
+    Driver,
+    /// What stands behind the device is gone, and the guest would wait for it for ever.
+    Backend,
+}
+
+impl From<virtio_queue::Error> for Fault {
+    fn from(_: virtio_queue::Error) -> Self {
+        Self::Driver
+    }
+}
+
+impl From<vm_memory::GuestMemoryError> for Fault {
+    fn from(_: vm_memory::GuestMemoryError) -> Self {
+        Self::Driver
+    }
+}
+
+/// The mask of these feature bits.
+const fn features(mut bits: &[u32]) -> u64 {
+    let mut mask = 0;
+    while let [bit, rest @ ..] = bits {
+        (mask, bits) = (mask | 1 << *bit, rest);
+    }
+    mask
 }

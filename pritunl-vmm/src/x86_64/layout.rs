@@ -42,8 +42,8 @@ pub(crate) struct Slot {
 }
 
 impl Slot {
-    pub(super) const SIZE: u32 = 0x1000;
-    const FIRST: u32 = 0xd000_0000;
+    pub(crate) const SIZE: u32 = 0x1000;
+    pub(crate) const FIRST: u32 = 0xd000_0000;
 
     /// The slots in the order in which the guest finds them.
     ///

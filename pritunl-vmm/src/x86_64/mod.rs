@@ -25,10 +25,11 @@ pub(crate) use registers::Entry;
 use crate::error::During;
 use crate::{MIB, VmError};
 
-pub(crate) const NEEDED_CAPABILITIES: [(Cap, &str); 4] = [
+pub(crate) const NEEDED_CAPABILITIES: [(Cap, &str); 5] = [
     (Cap::Irqchip, "KVM_CAP_IRQCHIP"),
     (Cap::Irqfd, "KVM_CAP_IRQFD"),
     (Cap::Ioeventfd, "KVM_CAP_IOEVENTFD"),
+    (Cap::ReadonlyMem, "KVM_CAP_READONLY_MEM"),
     (Cap::TscDeadlineTimer, "KVM_CAP_TSC_DEADLINE_TIMER"),
 ];
 

@@ -47,3 +47,14 @@ impl Guest {
         self.vm.wait_timeout(PATIENCE).expect("the guest never ended")
     }
 }
+
+/// If not, it says so in a way that no test runner hides.
+pub(crate) fn is_root() -> bool {
+    let is_root = rustix::process::geteuid().is_root();
+    if !is_root {
+        assert!(std::env::var_os("CI").is_none(), "this test needs root");
+        let name = std::thread::current().name().unwrap().to_owned();
+        let _ = writeln!(io::stderr(), "\nNOT RUN: {name} needs root");
+    }
+    is_root
+}

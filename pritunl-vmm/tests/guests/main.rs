@@ -1,6 +1,7 @@
 //! Tests with real guests. They need KVM: run them under `cargo xtask rig`.
 
 mod bare;
+mod devices;
 mod harness;
 #[path = "../support/images.rs"]
 mod images;

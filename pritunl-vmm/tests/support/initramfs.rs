@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 /// `drain` waits until the serial line has sent all that was printed.
 const PRELUDE: &str = r#"#!/bin/busybox sh
@@ -49,7 +49,7 @@ impl Archive {
     pub(crate) fn module(mut self, name: &str) -> Self {
         let kernel = provided("PODS_TEST_CLOUD_KERNEL");
         let (root, version) = kernel.to_str().unwrap().rsplit_once("/boot/vmlinuz-").unwrap();
-        let folder = Path::new(root).join("lib/modules").join(version);
+        let folder = PathBuf::from(format!("{root}/lib/modules/{version}"));
         let index = fs::read_to_string(folder.join("modules.dep")).unwrap();
         let mut entries = index.lines().filter_map(|line| line.split_once(':'));
         let wanted = format!("/{name}.ko");

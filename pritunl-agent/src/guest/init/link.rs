@@ -65,6 +65,7 @@ impl Link {
         if ready.has(&self.listener)
             && let Ok(socket) =
                 accept_with(&self.listener, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK)
+            && !super::vsock::is_impostor(&socket)
         {
             incoming.extend(self.host.replace(Host::new(socket)).map(|_| Incoming::Lost(None)));
             self.read(&mut incoming);

@@ -9,7 +9,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
 use rustix::fs::Mode;
-use rustix::io::{FdFlags, fcntl_setfd, ioctl_fionbio};
+use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::mount::{UnmountFlags, unmount};
 use rustix::process::{
     DumpableBehavior, Pid, Resource, Signal, WaitOptions, getpid, getrlimit, kill_process,
@@ -24,23 +24,12 @@ use crate::guest::process::{all_processes, group_of};
 pub(super) struct Machine(());
 
 impl Machine {
-    /// Takes charge of the process, and of the listening socket that it inherited.
+    /// Takes charge of the process.
     #[allow(unsafe_code)]
-    pub(super) fn claim(listener: RawFd) -> io::Result<(Self, OwnedFd)> {
+    pub(super) fn claim() -> io::Result<Self> {
         if !getpid().is_init() {
             return Err(io::Error::other("this process is not PID 1"));
         }
-        // SAFETY: the call only reads flags, of a descriptor that need not exist.
-        if unsafe { libc::fcntl(listener, libc::F_GETFD) } < 0 {
-            return Err(io::Error::other(format!("descriptor {listener} is not open")));
-        }
-        // SAFETY: it is open, and was inherited for this purpose, so nothing else owns it.
-        let listener = unsafe { OwnedFd::from_raw_fd(listener) };
-        if rustix::net::sockopt::socket_acceptconn(&listener) != Ok(true) {
-            return Err(io::Error::other("its descriptor is not a listening socket"));
-        }
-        fcntl_setfd(&listener, FdFlags::CLOEXEC)?;
-        ioctl_fionbio(&listener, true)?;
         // SAFETY: with this flag the call closes nothing; it only keeps descriptors from children.
         unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) };
 
@@ -56,7 +45,23 @@ impl Machine {
         unsafe {
             libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10)
         };
-        Ok((Self(()), listener))
+        Ok(Self(()))
+    }
+
+    /// Takes charge of the listening socket that the process inherited.
+    #[allow(unsafe_code)]
+    pub(super) fn inherit(&self, listener: RawFd) -> io::Result<OwnedFd> {
+        // SAFETY: the call only reads flags, of a descriptor that need not exist.
+        if unsafe { libc::fcntl(listener, libc::F_GETFD) } < 0 {
+            return Err(io::Error::other(format!("descriptor {listener} is not open")));
+        }
+        // SAFETY: it is open, and was inherited for this purpose, so nothing else owns it.
+        let listener = unsafe { OwnedFd::from_raw_fd(listener) };
+        if rustix::net::sockopt::socket_acceptconn(&listener) != Ok(true) {
+            return Err(io::Error::other("its descriptor is not a listening socket"));
+        }
+        fcntl_setfd(&listener, FdFlags::CLOEXEC)?;
+        Ok(listener)
     }
 
     /// Reaps children that have ended, and returns whether any child is left.

@@ -4,6 +4,7 @@
 //! when the guest has run out of both, and it has no timer while nothing is due.
 
 mod control;
+mod early;
 mod identity;
 mod link;
 mod machine;
@@ -11,9 +12,10 @@ mod network;
 mod session;
 mod sessions;
 mod supervisor;
+mod vsock;
 
 use std::io;
-use std::os::fd::RawFd;
+use std::os::fd::{OwnedFd, RawFd};
 use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
@@ -27,9 +29,26 @@ use crate::{Boot, Exit};
 /// How long killed processes have to go. One stuck in the kernel never does.
 const KILL_PATIENCE: Duration = Duration::from_secs(2);
 
-/// Runs the guest from boot to power-off.
+/// Runs a guest whose root and channel the host has prepared.
 pub(super) fn run(listener: RawFd) -> io::Result<()> {
-    let (machine, listener) = Machine::claim(listener)?;
+    let machine = Machine::claim()?;
+    let listener = machine.inherit(listener)?;
+    run_to_the_end(machine, listener, || {})
+}
+
+/// Runs a virtual machine, starting in its initramfs.
+pub(super) fn run_virtual_machine() -> io::Result<()> {
+    let machine = Machine::claim()?;
+    let disk = early::switch_to_root()?;
+    run_to_the_end(machine, vsock::listen_for_host()?, || disk.close())
+}
+
+fn run_to_the_end(
+    machine: Machine,
+    listener: OwnedFd,
+    close_root: impl FnOnce(),
+) -> io::Result<()> {
+    rustix::io::ioctl_fionbio(&listener, true)?;
     let signals = SignalQueue::take_over(&[libc::SIGCHLD, libc::SIGTERM, libc::SIGINT])?;
     let mut init = Init { machine, signals, supervisor: Supervisor::new(listener, set_up)? };
 
@@ -48,6 +67,7 @@ pub(super) fn run(listener: RawFd) -> io::Result<()> {
     init.wait_for_children(Instant::now() + KILL_PATIENCE);
     init.supervisor.flush_logs();
     init.machine.unmount_all();
+    close_root();
     init.machine.end(init.supervisor.say_farewell());
     Ok(())
 }

@@ -118,6 +118,16 @@ impl Socket {
         self.request(RTM_NEWLINK, NlmF::CREATE | NlmF::EXCL, link).map(drop)
     }
 
+    pub(in crate::linux) fn join_bridge(
+        &self,
+        name: &str,
+        bridge: u32,
+        mtu: u32,
+    ) -> io::Result<()> {
+        let link = named(name, IFF_UP).u32(IFLA_MTU, mtu).u32(IFLA_MASTER, bridge);
+        self.request(RTM_SETLINK, NlmF::empty(), link).map(drop)
+    }
+
     pub(in crate::linux) fn set_up(&self, name: &str) -> io::Result<()> {
         self.request(RTM_SETLINK, NlmF::empty(), named(name, IFF_UP)).map(drop)
     }

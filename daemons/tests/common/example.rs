@@ -13,12 +13,7 @@ fn serves_scales_and_leaves_nothing_as_root() {
     Lab::as_root().iter().for_each(serves_scales_and_leaves_nothing);
 }
 
-#[test]
-fn serves_scales_and_leaves_nothing_as_an_ordinary_user() {
-    serves_scales_and_leaves_nothing(&Lab::as_ordinary_user(""));
-}
-
-fn serves_scales_and_leaves_nothing(lab: &Lab) {
+pub(crate) fn serves_scales_and_leaves_nothing(lab: &Lab) {
     for file in Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples/web").read_dir().unwrap() {
         let file = file.unwrap();
         lab.write(&format!("web/{}", file.file_name().display()), fs::read(file.path()).unwrap());

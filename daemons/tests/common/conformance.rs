@@ -5,7 +5,7 @@ use std::net::{TcpStream, UdpSocket};
 
 use pritunl_api::{Health, Outlook};
 
-use crate::lab::{Lab, echo_service, run};
+use crate::lab::{Lab, echo_service, kill, run};
 
 #[test]
 fn phases_run_in_order_and_the_root_persists() {
@@ -30,6 +30,7 @@ echo "stop $(pci get +/unit/app/private_ips)" >> /trace
     lab.unit("pod/app", "", blocks);
     lab.pods("up pod --detach").ok();
     let first = lab.deployment("app/0");
+    assert_eq!(first.runtime, crate::RUNTIME);
     assert_eq!(lab.sh("app", "echo \"$SEEN\""), "it's \"two\"\nlines é in /srv");
     assert_eq!(lab.sh("app", "cat /trace; : > /trace"), "reload\ninitial\nreboot");
 
@@ -221,7 +222,7 @@ fn guests_outlive_a_killed_daemon() {
     lab.sh("app", "touch /run/this-boot");
 
     lab.logs_until("app", "word one");
-    crate::daemon::kill(lab.daemon_pid());
+    kill(lab.daemon_pid());
     lab.pods("up pod --detach").ok();
     lab.sh("app", "test -e /run/this-boot");
     assert!(!read_to_string(TcpStream::connect("127.0.0.1:30702").unwrap()).unwrap().is_empty());

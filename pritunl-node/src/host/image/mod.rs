@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 use crate::error::Doing;
 use crate::host::files;
-use crate::{AgentBinary, NodeError};
+use crate::{NodeError, StaticProgram};
 
 /// Raised when what is generated changes.
 const LAYOUT: u32 = 1;
@@ -41,10 +41,10 @@ const LINKS: [(&str, &str); 5] = [
 ];
 
 #[derive(Debug)]
-pub(super) struct HostImage(PathBuf);
+pub(crate) struct HostImage(PathBuf);
 
 impl HostImage {
-    pub(super) fn ensure(images: &Path, agent: &AgentBinary) -> Result<Self, NodeError> {
+    pub(crate) fn ensure(images: &Path, agent: &StaticProgram) -> Result<Self, NodeError> {
         let mut hasher = DefaultHasher::new();
         (LAYOUT, agent.path().file_name(), etc::last_changes()).hash(&mut hasher);
         let image = Self(images.join(format!("host-{:016x}", hasher.finish())));
@@ -55,12 +55,12 @@ impl HostImage {
         Ok(image)
     }
 
-    pub(super) fn base(&self) -> PathBuf {
+    pub(crate) fn base(&self) -> PathBuf {
         self.0.clone()
     }
 
     /// The host's folders that go over the generated root, without their leading slash.
-    pub(super) fn borrowed_folders(with_packages: bool) -> impl Iterator<Item = &'static str> {
+    pub(crate) fn borrowed_folders(with_packages: bool) -> impl Iterator<Item = &'static str> {
         let wanted = ["usr"].into_iter().chain(USR_ALIASES);
         wanted.chain(with_packages.then_some(PACKAGE_DATABASE)).filter(|folder| {
             Path::new("/").join(folder).symlink_metadata().is_ok_and(|it| it.is_dir())
@@ -68,14 +68,14 @@ impl HostImage {
     }
 
     /// Removes the images of earlier states of the host. No guest may be running.
-    pub(super) fn remove_others(&self) -> Result<(), NodeError> {
+    pub(crate) fn remove_others(&self) -> Result<(), NodeError> {
         let all = self.0.parent().into_iter().flat_map(Path::read_dir).flatten().flatten();
         all.map(|it| it.path())
             .filter(|it| *it != self.0)
             .try_for_each(|it| files::remove_tree(&it))
     }
 
-    fn build(&self, images: &Path, agent: &AgentBinary) -> io::Result<()> {
+    fn build(&self, images: &Path, agent: &StaticProgram) -> io::Result<()> {
         let scratch = tempfile::tempdir_in(images)?;
         let tree = Tree(scratch.path());
         tree.set_mode("", 0o755)?;

@@ -11,6 +11,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::NodeError;
 
+pub(crate) const ONE_ID: &str = "Guests have one user id, so nothing in them can change user; \
+    install uidmap and give yourself a range in /etc/subuid and /etc/subgid.";
+
 const GUEST_IDS: u32 = 65_536;
 /// Far above `/etc/subuid`'s usual ranges, and inside what systemd leaves to containers.
 const FIRST_HOST_ID: u32 = 0x4000_0000;
@@ -18,7 +21,7 @@ const HOST_SLOTS: u32 = 0x3000;
 
 /// The ids that this process can hand out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum IdPool {
+pub(crate) enum IdPool {
     /// It is the host's root, and has them all.
     Host,
     /// It is root in a user namespace, with the ids from 1 to `spare` besides its own.
@@ -27,8 +30,8 @@ pub(super) enum IdPool {
 
 /// One guest's ids. Users and groups have the same numbers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(tag = "ids", rename_all = "snake_case")]
-pub(super) enum IdMap {
+#[serde(rename_all = "snake_case")]
+pub(crate) enum IdMap {
     /// Its root is `first`, and the rest follow.
     Shifted { first: u32 },
     /// Its root is the daemon's user, and its `count` other ids start at `first`.
@@ -36,7 +39,7 @@ pub(super) enum IdMap {
 }
 
 impl IdPool {
-    pub(super) fn detect() -> io::Result<Self> {
+    pub(crate) fn detect() -> io::Result<Self> {
         let users = mapped_from_zero(&fs::read_to_string("/proc/self/uid_map")?);
         let groups = mapped_from_zero(&fs::read_to_string("/proc/self/gid_map")?);
         Ok(match users.min(groups) {
@@ -46,7 +49,7 @@ impl IdPool {
     }
 
     /// A range that no other guest has, if one is left, and otherwise a shared one.
-    pub(super) fn allocate(self, machine: Id, taken: &BTreeSet<IdMap>) -> IdMap {
+    pub(crate) fn allocate(self, machine: Id, taken: &BTreeSet<IdMap>) -> IdMap {
         let slots = match self {
             Self::Host => HOST_SLOTS,
             Self::Namespace { spare } => (spare / (GUEST_IDS - 1)).max(1),
@@ -69,7 +72,7 @@ impl IdPool {
     }
 
     /// Whether this pool can still provide a map that was made earlier.
-    pub(super) fn check(self, map: IdMap) -> Result<IdMap, NodeError> {
+    pub(crate) fn check(self, map: IdMap) -> Result<IdMap, NodeError> {
         match (self, map) {
             (Self::Host, IdMap::Shifted { .. }) => Ok(map),
             (Self::Namespace { spare }, IdMap::Own { first, count })
@@ -85,10 +88,11 @@ impl IdPool {
         }
     }
 
-    pub(super) fn limitations(self) -> Vec<String> {
+    /// What this pool denies a sandbox.
+    pub(crate) fn limitations(self) -> Vec<String> {
         let Self::Namespace { spare } = self else { return Vec::new() };
         let ids = match spare {
-            0 => Some(super::probe::ONE_ID.to_owned()),
+            0 => Some(ONE_ID.to_owned()),
             spare if spare < GUEST_IDS - 1 => Some(format!(
                 "Guests have only {} user ids; widen your range in /etc/subuid.",
                 spare + 1
@@ -110,7 +114,7 @@ impl IdPool {
 
 impl IdMap {
     /// The guest's root, as this process sees it.
-    pub(super) fn root(self) -> u32 {
+    pub(crate) fn root(self) -> u32 {
         match self {
             Self::Shifted { first } => first,
             Self::Own { .. } => 0,
@@ -118,7 +122,7 @@ impl IdMap {
     }
 
     /// The text of `uid_map` and `gid_map`.
-    pub(super) fn table(self) -> String {
+    pub(crate) fn table(self) -> String {
         match self {
             Self::Shifted { first } => format!("0 {first} {GUEST_IDS}\n"),
             Self::Own { count: 0, .. } => "0 0 1\n".to_owned(),

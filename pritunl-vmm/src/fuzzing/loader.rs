@@ -1,4 +1,4 @@
-//! Entry points for the fuzz targets. Not part of the API.
+//! Any file, offered as a kernel.
 
 use std::fs::File;
 use std::io::Write;

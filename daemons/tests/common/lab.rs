@@ -9,15 +9,16 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use pritunl_api::{Client, DeploymentStatus, Status};
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::mount::{MountPropagationFlags, mount_bind, mount_change};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, PidfdFlags, Signal, kill_process, pidfd_open, pidfd_send_signal};
 use rustix::thread::UnshareFlags;
 use serde_json::Value;
 use tempfile::TempDir;
 
 const NOBODY: u32 = 65_534;
 /// Not a measure of speed: it turns a hang into a failure.
-const PATIENCE_SECONDS: u64 = 300;
+const PATIENCE_SECONDS: u64 = 600;
 
 pub(crate) fn is_root() -> bool {
     rustix::process::geteuid().is_root()
@@ -135,6 +136,7 @@ impl Lab {
         command.args(["--foreground", &PATIENCE_SECONDS.to_string()]).arg(&self.program);
         command.args(arguments.split_whitespace());
         command.env("PODS_HOME", self.home()).current_dir(self.folder.path());
+        command.env("PODS_RUNTIME", crate::RUNTIME);
         if let Some(user) = self.user {
             command.uid(user).gid(user);
         }
@@ -293,6 +295,14 @@ pub(crate) fn http_get(address: &str) -> String {
     let reply = std::io::read_to_string(stream).unwrap();
     assert!(reply.starts_with("HTTP/1.0 200"), "{reply}");
     reply.split_once("\r\n\r\n").unwrap().1.trim().to_owned()
+}
+
+/// Kills a process that the test started, and waits until it has ended.
+pub(crate) fn kill(pid: u32) {
+    let process =
+        pidfd_open(Pid::from_raw(pid.cast_signed()).unwrap(), PidfdFlags::empty()).unwrap();
+    pidfd_send_signal(&process, Signal::KILL).unwrap();
+    poll(&mut [PollFd::new(&process, PollFlags::IN)], None).unwrap();
 }
 
 /// A process and all below it.

@@ -7,32 +7,37 @@ use std::ffi::{CStr, CString};
 use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::os::unix::fs::{PermissionsExt, chown};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt, chown};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 use rustix::mount::{
-    MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags, mount, mount_change,
-    move_mount, open_tree,
+    MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags, mount, mount_bind_recursive,
+    mount_change, move_mount, open_tree,
 };
 use rustix::thread::UnshareFlags;
 
-use super::disk::LoopDevice;
-use super::host_image::HostImage;
-use super::ids::IdMap;
+use super::loop_device::LoopDevice;
 use crate::NodeError;
 use crate::error::Doing;
 use crate::host::files;
+use crate::host::ids::IdMap;
+use crate::host::image::HostImage;
 
 /// A tmpfs goes over this folder, which every host has. Fixed names under it keep the state
 /// folder's path out of mount options, where it would need escaping and the guest could read it.
 const STAGE: &str = "/tmp";
 pub(super) const STAGED_ROOT: &CStr = c"/tmp/root";
 
-/// Where the guest's changes are kept.
-pub(super) enum Layers {
-    Folder(PathBuf),
-    Disk(LoopDevice),
+/// Where a read-only root has a second copy of itself, with no kernel filesystems in it.
+pub(crate) const SERVED_FOLDER: &str = "mnt";
+
+/// Where changes to the root are kept.
+pub(crate) enum Root {
+    InFolder(PathBuf),
+    OnDisk(LoopDevice),
+    #[cfg_attr(not(feature = "microvm"), expect(dead_code))]
+    ReadOnly,
 }
 
 #[allow(unsafe_code)]
@@ -50,56 +55,78 @@ pub(super) fn isolate_this_thread() -> Result<(), NodeError> {
 /// Leaves the root at [`STAGED_ROOT`]. `users` is the guest's user namespace.
 pub(super) fn assemble(
     image: &HostImage,
-    layers: Layers,
+    root: Root,
     ids: IdMap,
     users: &File,
 ) -> Result<(), NodeError> {
     let shifted = matches!(ids, IdMap::Shifted { .. });
+    let writer = (!matches!(root, Root::ReadOnly)).then_some(ids);
     // All are taken hold of first, since the stage may hide the state folder.
     let base = detach(&image.base()).doing("open the image")?;
-    if shifted {
-        map_ids(&base, users).doing("map the ids of the image, as ext4, XFS and Btrfs can")?;
+    // A reader can do without: files then seem to be nobody's, as they do to an ordinary user.
+    if shifted
+        && let Err(error) = map_ids(&base, users)
+        && writer.is_some()
+    {
+        return Err(error).doing("map the ids of the image, as ext4, XFS and Btrfs can");
     }
     let mut borrowed = Vec::new();
     for folder in HostImage::borrowed_folders(shifted) {
         let tree = detach(&Path::new("/").join(folder)).doing(format_args!("open /{folder}"))?;
         if shifted && let Err(error) = map_ids(&tree, users) {
             tracing::warn!(
-                "guests cannot change the files of /{folder}, which has no id map: {error}"
+                "in guests /{folder} belongs to nobody, as its ids cannot be mapped: {error}"
             );
         }
         borrowed.push((folder, tree));
     }
-    let (changes, disk) = match layers {
-        Layers::Folder(path) => {
-            files::private_folder(&path)?;
-            (Some(detach(&path).doing("open the guest's layers")?), None)
+    let changes = match &root {
+        Root::InFolder(path) => {
+            files::private_folder(path)?;
+            Some(detach(path).doing("open the guest's layers")?)
         }
-        Layers::Disk(device) => (None, Some(device)),
+        _ => None,
     };
-
     let stage = || {
         mount("tmpfs", STAGE, "tmpfs", MountFlags::empty(), c"mode=755")?;
         rustix::process::chdir(STAGE)?;
         fs::create_dir("root")?;
         attach(&base, "image")?;
-        changes.iter().try_for_each(|tree| attach(tree, "layers"))?;
-        disk.iter().try_for_each(|device| device.mount("layers"))
+        match &root {
+            Root::OnDisk(device) => device.mount("layers"),
+            _ => changes.iter().try_for_each(|tree| attach(tree, "layers")),
+        }
     };
     stage().doing("stage the guest's layers")?;
 
-    overlay("root", "image", Path::new("root"), ids).doing("mount the root as an overlay")?;
+    let lower = match writer {
+        Some(_) => "image",
+        None => private_layer(ids).map(|()| "private:image").doing("stage the private files")?,
+    };
+    overlay("root", lower, Path::new("root"), writer).doing("mount the root as an overlay")?;
     for (folder, tree) in borrowed {
         let name = folder.replace('/', "-");
         let borrow = || {
             attach(&tree, &name)?;
             let target = mount_point(folder)?;
             let target = PathBuf::from(format!("/proc/thread-self/fd/{}", target.as_raw_fd()));
-            overlay(&name, &format!("image/{folder}:{name}"), &target, ids)
+            overlay(&name, &format!("image/{folder}:{name}"), &target, writer)
         };
         borrow().doing(format_args!("mount /{folder} as an overlay"))?;
     }
+    if writer.is_none() {
+        mount_bind_recursive("root", format!("root/{SERVED_FOLDER}")).doing("copy the root")?;
+    }
     Ok(())
+}
+
+/// What only root may read in the image, owned by the guest's root whether or not ids are mapped.
+fn private_layer(ids: IdMap) -> io::Result<()> {
+    fs::create_dir_all("private/etc")?;
+    fs::copy("image/etc/shadow", "private/etc/shadow")?;
+    fs::DirBuilder::new().mode(0o700).create("private/root")?;
+    let paths = ["private", "private/etc", "private/etc/shadow", "private/root"];
+    paths.into_iter().try_for_each(|path| chown(path, Some(ids.root()), Some(ids.root())))
 }
 
 fn detach(path: &Path) -> io::Result<OwnedFd> {
@@ -118,7 +145,15 @@ fn mount_point(folder: &str) -> io::Result<OwnedFd> {
     Ok(openat2(File::open("root")?, folder, flags, Mode::empty(), resolve)?)
 }
 
-fn overlay(name: &str, lower: &str, target: &Path, ids: IdMap) -> io::Result<()> {
+/// With nobody to write to it, it has no upper layer and so is read-only.
+fn overlay(name: &str, lower: &str, target: &Path, writer: Option<IdMap>) -> io::Result<()> {
+    let upper = writer.map(|ids| upper_layer(name, ids)).transpose()?.unwrap_or_default();
+    let options = CString::new(format!("lowerdir={lower}{upper}"))?;
+    Ok(mount("overlay", target, "overlay", MountFlags::NODEV, options.as_c_str())?)
+}
+
+/// Makes the layer if it is new, and returns its mount options.
+fn upper_layer(name: &str, ids: IdMap) -> io::Result<String> {
     let (upper, work) = (format!("layers/{name}/upper"), format!("layers/{name}/work"));
     if !Path::new(&work).exists() {
         fs::create_dir_all(&upper)?;
@@ -131,8 +166,7 @@ fn overlay(name: &str, lower: &str, target: &Path, ids: IdMap) -> io::Result<()>
         IdMap::Shifted { .. } => "redirect_dir=on,metacopy=off",
         IdMap::Own { .. } => "userxattr",
     };
-    let options = format!("lowerdir={lower},upperdir={upper},workdir={work},index=off,{style}");
-    Ok(mount("overlay", target, "overlay", MountFlags::NODEV, CString::new(options)?.as_c_str())?)
+    Ok(format!(",upperdir={upper},workdir={work},index=off,{style}"))
 }
 
 /// Makes the files of a detached mount appear to belong to the same ids inside `users`.

@@ -1,4 +1,4 @@
-//! The guest's half of a boot, from `clone` to `execve`.
+//! The child's half of a jail, from `clone` to `execve`.
 //!
 //! The child is a copy of one thread of a threaded process, so a lock may be held in it for ever.
 //! Everything here is therefore a bare system call on constants: nothing allocates or panics.
@@ -6,9 +6,10 @@
 #![allow(unsafe_code)]
 
 use std::convert::Infallible;
-use std::ffi::CStr;
+use std::ffi::{CStr, CString, c_char};
+use std::fs::File;
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::ptr;
 
 use rustix::fs::{CWD, FileType, Mode, mkdir, mknodat, symlink};
@@ -21,13 +22,10 @@ use seccompiler::sock_filter;
 use super::rootfs::STAGED_ROOT;
 use crate::host::process::Process;
 
-/// The numbers that the child's descriptors get. The agent inherits those up to the listener.
+/// The numbers that the child's descriptors get. The program inherits those up to the listener.
 const GATE: RawFd = 4;
 const COMPLAINTS: RawFd = 5;
 const FIRST_CGROUP: RawFd = 6;
-
-const AGENT: &CStr = c"/usr/bin/pci";
-const ARGUMENTS: [&CStr; 3] = [c"init", c"--listen-fd", c"3"];
 
 const DEVICES: [(&CStr, &CStr); 6] = [
     (c"/dev/null", c"dev/null"),
@@ -46,15 +44,15 @@ const DEVICE_LINKS: [(&CStr, &CStr); 5] = [
     (c"pts/ptmx", c"dev/ptmx"),
 ];
 
-pub(super) struct Descriptors {
-    pub(super) null: OwnedFd,
-    pub(super) console: OwnedFd,
-    pub(super) listener: OwnedFd,
+pub(super) struct Descriptors<'a> {
+    pub(super) null: BorrowedFd<'a>,
+    pub(super) console: BorrowedFd<'a>,
+    pub(super) listener: BorrowedFd<'a>,
     /// The child waits for one byte here, and gives up if the pipe closes.
-    pub(super) gate: OwnedFd,
+    pub(super) gate: BorrowedFd<'a>,
     /// On failure the child writes an errno here, and then what it was doing.
-    pub(super) complaints: OwnedFd,
-    pub(super) cgroups: Vec<OwnedFd>,
+    pub(super) complaints: BorrowedFd<'a>,
+    pub(super) cgroups: &'a [File],
 }
 
 type Failure = (&'static str, Errno);
@@ -76,11 +74,17 @@ fn checked(result: impl Into<i64>) -> Result<i64, Errno> {
     }
 }
 
-/// Clones the guest's first process. It shares this thread's mounts until it passes the gate.
-pub(super) fn spawn(descriptors: Descriptors, filter: &[sock_filter]) -> io::Result<Process> {
-    let Descriptors { null, console, listener, gate, complaints, cgroups } = &descriptors;
-    let in_order = [null, console, console, listener, gate, complaints].into_iter().chain(cgroups);
-    let mut numbers: Vec<_> = in_order.map(AsRawFd::as_raw_fd).collect();
+/// Clones the first process. It shares this thread's mounts until it passes the gate.
+pub(super) fn spawn(
+    descriptors: &Descriptors<'_>,
+    command: &[CString],
+    filter: &[sock_filter],
+) -> io::Result<Process> {
+    let Descriptors { null, console, listener, gate, complaints, cgroups } = *descriptors;
+    let in_order = [null, console, console, listener, gate, complaints].into_iter();
+    let in_order = in_order.chain(cgroups.iter().map(AsFd::as_fd));
+    let mut numbers: Vec<_> = in_order.map(|it| it.as_raw_fd()).collect();
+    let arguments: Vec<_> = command.iter().map(|it| it.as_ptr()).chain([ptr::null()]).collect();
     let flags = libc::CLONE_NEWUSER
         | libc::CLONE_NEWPID
         | libc::CLONE_NEWNET
@@ -94,7 +98,7 @@ pub(super) fn spawn(descriptors: Descriptors, filter: &[sock_filter]) -> io::Res
         Some(pid) => Process::open(pid),
         None => {
             if let Ok(end) = renumber(&mut numbers) {
-                let Err((action, errno)) = become_guest(end, filter);
+                let Err((action, errno)) = become_program(end, &arguments, filter);
                 let _ = write(descriptor(COMPLAINTS), &errno.raw_os_error().to_ne_bytes());
                 let _ = write(descriptor(COMPLAINTS), action.as_bytes());
             }
@@ -125,7 +129,11 @@ fn renumber(numbers: &mut [RawFd]) -> Result<RawFd, Errno> {
     Ok(end)
 }
 
-fn become_guest(end: RawFd, filter: &[sock_filter]) -> Result<Infallible, Failure> {
+fn become_program(
+    end: RawFd,
+    arguments: &[*const c_char],
+    filter: &[sock_filter],
+) -> Result<Infallible, Failure> {
     reset_signals();
     setsid().step("start a session")?;
     if retry_on_intr(|| read(descriptor(GATE), &mut [0])) != Ok(1) {
@@ -150,12 +158,10 @@ fn become_guest(end: RawFd, filter: &[sock_filter]) -> Result<Infallible, Failur
 
     umask(Mode::from(0o022));
     confine(filter).step("install the seccomp filter")?;
-    let [first, second, third] = ARGUMENTS.map(CStr::as_ptr);
-    let arguments = [AGENT.as_ptr(), first, second, third, ptr::null()];
-    // SAFETY: both lists end in null, and point to static strings.
+    // SAFETY: both lists end in null, and the strings that they point to are still alive.
     let result =
-        unsafe { libc::execve(AGENT.as_ptr(), arguments.as_ptr(), [ptr::null()].as_ptr()) };
-    Err(("run /usr/bin/pci", checked(result).err().unwrap_or(Errno::NOEXEC)))
+        unsafe { libc::execve(*arguments.as_ptr(), arguments.as_ptr(), [ptr::null()].as_ptr()) };
+    Err(("run the first program", checked(result).err().unwrap_or(Errno::NOEXEC)))
 }
 
 /// A signal that is ignored or blocked stays so across `execve`.

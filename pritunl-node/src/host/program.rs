@@ -1,4 +1,4 @@
-//! The `pci` program, as a file on the host.
+//! The programs that a daemon carries, as files on the host.
 
 use std::fs::{self, Permissions};
 use std::hash::{DefaultHasher, Hasher};
@@ -12,16 +12,17 @@ use super::files::private_folder;
 use crate::NodeError;
 use crate::error::Doing;
 
-/// The statically linked `pci` that is every guest's init.
+/// A statically linked program: `pci`, which is every guest's init, or `pods-monitor`.
 #[derive(Debug, Clone)]
-pub struct AgentBinary(PathBuf);
+pub struct StaticProgram(PathBuf);
 
-impl AgentBinary {
-    /// Writes the program into a folder of its own, in place of any other version.
+impl StaticProgram {
+    /// Writes the program into a folder of its own, named after it, in place of any other version.
     pub fn install(folder: &Path, program: &[u8]) -> Result<Self, NodeError> {
         let mut hasher = DefaultHasher::new();
         hasher.write(program);
-        let path = folder.join(format!("pci-{:016x}", hasher.finish()));
+        let name = folder.file_name().unwrap_or_default().display();
+        let path = folder.join(format!("{name}-{:016x}", hasher.finish()));
         if !path.exists() {
             private_folder(folder)?;
             replace_contents(folder, &path, program)

@@ -1,0 +1,12 @@
+//! The shipped programs, with real virtual machines. Run it by `cargo xtask rig`.
+
+#[path = "../common/conformance.rs"]
+mod conformance;
+#[path = "../common/example.rs"]
+mod example;
+#[allow(dead_code)]
+#[path = "../common/lab.rs"]
+mod lab;
+mod machines;
+
+const RUNTIME: &str = "microvm";

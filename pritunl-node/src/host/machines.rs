@@ -1,0 +1,147 @@
+//! The machines of one host, and what all of them share.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use pritunl_control::Id;
+
+use super::StaticProgram;
+use super::cgroup::Cgroups;
+use super::files;
+use super::folder::{Folder, Origin, Run};
+use super::guest::{Meaning, ProcessGuest};
+use super::ids::{IdMap, IdPool};
+use super::image::HostImage;
+use crate::error::{Doing, blocking};
+use crate::{Guest, Machine, NodeError};
+
+#[derive(Debug)]
+pub(crate) struct Machines {
+    path: PathBuf,
+    runtime: &'static str,
+    pub(crate) image: HostImage,
+    pub(crate) pool: IdPool,
+    pub(crate) cgroups: Option<Cgroups>,
+    id_maps: Mutex<BTreeMap<Id, IdMap>>,
+}
+
+/// A boot that has its folder, ids and cgroups, and no process yet.
+pub(crate) struct Berth {
+    pub(crate) folder: Folder,
+    pub(crate) ids: IdMap,
+    pub(crate) run: Run,
+    /// A process joins the cgroups by writing `0` to each.
+    pub(crate) cgroup_entrances: Vec<File>,
+}
+
+fn machines_in(folder: &Path) -> PathBuf {
+    folder.join("machines")
+}
+
+fn list(machines: &Path) -> Vec<Id> {
+    let entries = machines.read_dir().into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}
+
+/// The runtime that made the machines in this folder, if there are any.
+#[cfg(feature = "microvm")]
+pub(crate) fn runtime_in_use(folder: &Path) -> Result<Option<String>, NodeError> {
+    let path = machines_in(folder);
+    let mut origins =
+        list(&path).into_iter().filter_map(|id| Folder::of(&path, id).origin().transpose());
+    Ok(origins.next().transpose()?.map(|origin| origin.runtime))
+}
+
+impl Machines {
+    /// Builds the image if the host has changed.
+    pub(crate) fn open(
+        folder: &Path,
+        runtime: &'static str,
+        agent: &StaticProgram,
+    ) -> Result<Self, NodeError> {
+        let path = machines_in(folder);
+        files::private_folder(&path)?;
+        let mut id_maps = BTreeMap::new();
+        let mut any_running = false;
+        for id in list(&path) {
+            let folder = Folder::of(&path, id);
+            id_maps.extend(folder.origin()?.map(|origin| (id, origin.ids)));
+            any_running |= folder.running()?.is_some();
+        }
+        let image = HostImage::ensure(&folder.join("images"), agent)?;
+        if !any_running {
+            image.remove_others()?;
+        }
+        let pool = IdPool::detect().doing("read this process's id maps")?;
+        Ok(Self { path, runtime, image, pool, cgroups: Cgroups::detect(), id_maps: id_maps.into() })
+    }
+
+    pub(crate) fn list(&self) -> Vec<Id> {
+        list(&self.path)
+    }
+
+    /// `limits` are for all of the machine's processes together.
+    /// If `start` fails, it must have ended the guest's process, and the rest is undone.
+    pub(crate) fn boot<T>(
+        &self,
+        limits: &Machine,
+        start: impl FnOnce(&mut Berth) -> Result<T, NodeError>,
+    ) -> Result<T, NodeError> {
+        let started = self.berth(limits).and_then(|mut berth| start(&mut berth));
+        started.inspect_err(|_| _ = Folder::of(&self.path, limits.id).release())
+    }
+
+    fn berth(&self, limits: &Machine) -> Result<Berth, NodeError> {
+        let folder = Folder::of(&self.path, limits.id);
+        let ids = match folder.origin()? {
+            Some(origin) if origin.runtime == self.runtime => self.pool.check(origin.ids)?,
+            Some(Origin { runtime, .. }) => {
+                return Err(NodeError::Unavailable(format!(
+                    "its root needs the {runtime} runtime"
+                )));
+            }
+            None => {
+                let ids = self.allocate_ids(limits.id);
+                folder.create(&Origin { runtime: self.runtime.to_owned(), ids })?;
+                ids
+            }
+        };
+        let cgroups = self.cgroups.iter().flat_map(|it| it.folders(limits)).collect();
+        let run = Run { cgroups, ..Run::default() };
+        folder.record(&run)?;
+        let entrances = self.cgroups.as_ref().map(|it| it.create(limits)).transpose()?;
+        Ok(Berth { folder, ids, run, cgroup_entrances: entrances.unwrap_or_default() })
+    }
+
+    fn allocate_ids(&self, id: Id) -> IdMap {
+        let mut maps = self.id_maps();
+        let ids = self.pool.allocate(id, &maps.values().copied().collect());
+        maps.insert(id, ids);
+        ids
+    }
+
+    fn id_maps(&self) -> MutexGuard<'_, BTreeMap<Id, IdMap>> {
+        self.id_maps.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn adopt(
+        &self,
+        id: Id,
+        meaning: Meaning,
+    ) -> Result<Option<Box<dyn Guest>>, NodeError> {
+        let folder = Folder::of(&self.path, id);
+        match folder.running()? {
+            Some(process) => Ok(Some(Box::new(ProcessGuest::new(folder, process, meaning)))),
+            None => folder.release().map(|()| None),
+        }
+    }
+
+    pub(crate) async fn erase(&self, id: Id) -> Result<(), NodeError> {
+        let folder = Folder::of(&self.path, id);
+        blocking(move || folder.erase()).await?;
+        self.id_maps().remove(&id);
+        Ok(())
+    }
+}

@@ -1,0 +1,143 @@
+//! Finds a kernel for guests, and the modules that it needs to reach its root.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+const NEEDED: [&str; 7] = [
+    "virtio_mmio",
+    "virtio_blk",
+    "virtio_net",
+    "vmw_vsock_virtio_transport",
+    "virtiofs",
+    "overlay",
+    "ext4",
+];
+
+/// Loaded first, if the kernel has them as modules. ext4 asks for its checksum only when mounting.
+const WELCOME: [&str; 7] =
+    ["crc32c_generic", "unix", "ipv6", "af_packet", "virtio_rng", "virtio_balloon", "pvpanic_mmio"];
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) struct Kernel {
+    pub(super) image: PathBuf,
+    /// In the order to load them.
+    pub(super) modules: Vec<PathBuf>,
+}
+
+impl Kernel {
+    /// A kernel that was named. If it is not laid out as a distribution's, it needs no modules.
+    pub(super) fn at(image: &Path) -> Result<Self, String> {
+        let unreadable = |error| format!("cannot read the kernel {}: {error}", image.display());
+        File::open(image).map_err(unreadable)?;
+        let image = image.canonicalize().map_err(unreadable)?;
+        let modules = module_folder(&image).map_or(Ok(Vec::new()), |folder| modules(&folder));
+        let modules = modules.map_err(|why| format!("the kernel {} {why}", image.display()))?;
+        Ok(Self { image, modules })
+    }
+
+    /// The newest of the distribution's kernels under `root` that will do.
+    pub(super) fn installed(root: &Path) -> Result<Self, String> {
+        let folders = root.join("lib/modules").read_dir().into_iter().flatten().flatten();
+        let mut versions: Vec<_> =
+            folders.filter_map(|it| it.file_name().into_string().ok()).collect();
+        let numbers = |version: &String| -> Vec<u64> {
+            version
+                .split(|it: char| !it.is_ascii_digit())
+                .filter_map(|it| it.parse().ok())
+                .collect()
+        };
+        versions.sort_by_key(|version| std::cmp::Reverse(numbers(version)));
+        let places = |it| [format!("boot/vmlinuz-{it}"), format!("lib/modules/{it}/vmlinuz")];
+        let images = versions.iter().flat_map(places).map(|place| root.join(place));
+
+        let mut first_objection = None;
+        for image in images.filter(|image| image.exists()) {
+            match Self::at(&image) {
+                Ok(kernel) => return Ok(kernel),
+                Err(objection) => _ = first_objection.get_or_insert(objection),
+            }
+        }
+        let why = first_objection.unwrap_or_else(|| "no kernel is installed in /boot".to_owned());
+        Err(format!("{why}; run `pods kernel build`, or name one with `--kernel`"))
+    }
+}
+
+/// For `ROOT/boot/vmlinuz-VERSION` and `ROOT/lib/modules/VERSION/vmlinuz`.
+fn module_folder(image: &Path) -> Option<PathBuf> {
+    let (parent, name) = (image.parent()?, image.file_name()?.to_str()?);
+    let folder = match name.strip_prefix("vmlinuz-") {
+        Some(version) => parent.parent()?.join("lib/modules").join(version),
+        None => parent.to_owned(),
+    };
+    folder.join("modules.builtin").exists().then_some(folder)
+}
+
+/// `kernel/fs/fuse/virtiofs.ko.xz` is `virtiofs`.
+fn name_of(path: &str) -> String {
+    let file = path.rsplit('/').next().unwrap_or(path);
+    file.split('.').next().unwrap_or(file).replace('-', "_")
+}
+
+fn modules(folder: &Path) -> Result<Vec<PathBuf>, String> {
+    let read = |name| {
+        fs::read_to_string(folder.join(name)).map_err(|error| format!("has no {name} ({error})"))
+    };
+    let (built_in, dependencies) = (read("modules.builtin")?, read("modules.dep")?);
+    let built_in: BTreeSet<_> = built_in.lines().map(name_of).collect();
+    // A line has a module and then all that it needs, with what must be loaded first at the end.
+    let lines = dependencies.lines().filter_map(|line| line.split_once(':'));
+    let loadable: BTreeMap<_, _> = lines.map(|line| (name_of(line.0), line)).collect();
+
+    let mut order = Vec::new();
+    for name in WELCOME.into_iter().chain(NEEDED) {
+        match loadable.get(name) {
+            Some((module, needs)) => {
+                for path in
+                    needs.split_whitespace().rev().chain([*module]).map(|it| folder.join(it))
+                {
+                    if !order.contains(&path) {
+                        order.push(path);
+                    }
+                }
+            }
+            None if built_in.contains(name) || WELCOME.contains(&name) => {}
+            None => return Err(format!("lacks the {name} driver")),
+        }
+    }
+    Ok(order)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn install(root: &Path, version: &str, built_in: &str) {
+        let folder = root.join("lib/modules").join(version);
+        fs::create_dir_all(&folder).unwrap();
+        fs::create_dir_all(root.join("boot")).unwrap();
+        fs::write(root.join(format!("boot/vmlinuz-{version}")), "").unwrap();
+        let built_in = built_in.split(' ').map(|name| format!("kernel/{name}.ko\n"));
+        fs::write(folder.join("modules.builtin"), String::from_iter(built_in)).unwrap();
+        let dependencies = "fs/virtiofs.ko.xz: fs/fuse.ko.xz ring.ko.xz\nvirtio-rng.ko.xz: ring.ko.xz\nother.ko:\n";
+        fs::write(folder.join("modules.dep"), dependencies).unwrap();
+    }
+
+    #[test]
+    fn the_newest_kernel_with_every_driver_is_chosen() {
+        let root = tempfile::tempdir().unwrap();
+        assert!(Kernel::installed(root.path()).unwrap_err().contains("no kernel is installed"));
+        install(root.path(), "6.20.0", "ext4");
+        assert!(
+            Kernel::installed(root.path()).unwrap_err().contains("lacks the virtio_mmio driver")
+        );
+
+        let enough = NEEDED.join(" ").replace("virtiofs ", "");
+        install(root.path(), "6.9.0-1", &enough);
+        install(root.path(), "6.12.0-1", &enough);
+        let kernel = Kernel::installed(root.path()).unwrap();
+        assert!(kernel.image.ends_with("vmlinuz-6.12.0-1"));
+        let order: Vec<_> = kernel.modules.iter().map(|it| name_of(it.to_str().unwrap())).collect();
+        assert_eq!(order, ["ring", "virtio_rng", "fuse", "virtiofs"]);
+    }
+}

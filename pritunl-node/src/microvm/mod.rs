@@ -1,0 +1,99 @@
+//! Guests under KVM, each with a kernel of its own.
+
+mod initramfs;
+mod kernel;
+mod kernel_build;
+mod launch;
+mod needs;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use pritunl_control::{Feature, Id};
+use pritunl_net::Network;
+
+pub use self::kernel_build::{KernelBuild, KernelBuildError};
+pub use self::needs::MicroVmHost;
+use crate::error::{Doing, blocking};
+use crate::host::ids::IdPool;
+use crate::host::machines::Machines;
+use crate::{Guest, Machine, NodeError, Runtime, StaticProgram};
+
+/// The `microvm` [`Runtime`]: each guest is a virtual machine, in a confined process of its own.
+///
+/// Its root is a sparse disk over `+/image/host`, which a confined virtiofsd serves read-only. The
+/// process must be root, or have entered a [`UserNamespace`](crate::UserNamespace).
+#[derive(Debug, Clone)]
+pub struct MicroVm(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    machines: Machines,
+    host: MicroVmHost,
+    initramfs: PathBuf,
+    monitor: StaticProgram,
+}
+
+impl MicroVm {
+    pub(crate) const NAME: &str = "microvm";
+
+    /// Keeps disks and the image in `folder`. `agent` is `pci`, and `monitor` is `pods-monitor`.
+    pub fn open(
+        folder: &Path,
+        host: MicroVmHost,
+        agent: &StaticProgram,
+        monitor: &StaticProgram,
+    ) -> Result<Self, NodeError> {
+        let machines = Machines::open(folder, Self::NAME, agent)?;
+        let initramfs = folder.join("initramfs");
+        initramfs::write(&initramfs, agent.path(), &host.kernel.modules)
+            .doing("pack the initramfs")?;
+        Ok(Self(Arc::new(Shared { machines, host, initramfs, monitor: monitor.clone() })))
+    }
+}
+
+#[async_trait]
+impl Runtime for MicroVm {
+    fn name(&self) -> &str {
+        Self::NAME
+    }
+
+    fn features(&self) -> BTreeSet<Feature> {
+        BTreeSet::from([Feature::Limits, Feature::DiskSize])
+    }
+
+    fn limitations(&self) -> Vec<String> {
+        let machines = &self.0.machines;
+        let owners = (machines.pool != IdPool::Host).then_some(
+            "In guests the files of /usr belong to nobody, so `su` and `sudo` fail; run as root.",
+        );
+        let cgroups = machines.cgroups.is_none().then_some(
+            "Monitors are in no cgroup; run as root, or in a session with a delegated cgroup v2 folder.",
+        );
+        owners.into_iter().chain(cgroups).map(str::to_owned).collect()
+    }
+
+    async fn start(
+        &self,
+        machine: &Machine,
+        network: &dyn Network,
+    ) -> Result<Box<dyn Guest>, NodeError> {
+        let tap = network.connect_tap(&machine.id.to_string()).await?;
+        let (shared, machine) = (Arc::clone(&self.0), machine.clone());
+        Ok(Box::new(blocking(move || launch::launch(&shared, &machine, tap)).await?))
+    }
+
+    async fn machines(&self) -> Result<Vec<Id>, NodeError> {
+        Ok(self.0.machines.list())
+    }
+
+    async fn adopt(&self, machine: Id) -> Result<Option<Box<dyn Guest>>, NodeError> {
+        self.0.machines.adopt(machine, launch::meaning)
+    }
+
+    async fn erase(&self, machine: Id) -> Result<(), NodeError> {
+        self.0.machines.erase(machine).await
+    }
+}
