@@ -11,7 +11,7 @@ use crate::lock;
 
 /// Output beyond this much backlog is dropped.
 const BACKLOG: usize = 256 * 1024;
-/// Bytes arrive one at a time; gathering them saves a wake-up and a write for each.
+/// Bytes arrive one at a time; gathering a line saves a wake-up and a write for each.
 const GATHER: Duration = Duration::from_millis(2);
 /// How long after the guest's end the writer may take over what is left.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -25,6 +25,7 @@ struct Shared {
 #[derive(Default)]
 struct State {
     backlog: Vec<u8>,
+    has_line: bool,
     /// Set once the guest can write no more: when to give up on the writer.
     deadline: Option<Instant>,
     writer_dropped: bool,
@@ -85,12 +86,14 @@ impl Shared {
             let state =
                 self.changed.wait_while(lock(&self.state), |s| open(s) && s.backlog.is_empty());
             let state = state.unwrap_or_else(PoisonError::into_inner);
-            let state = self.changed.wait_timeout_while(state, GATHER, open);
+            let mid_line = |state: &mut State| open(state) && !state.has_line;
+            let state = self.changed.wait_timeout_while(state, GATHER, mid_line);
             let (mut state, _) = state.unwrap_or_else(PoisonError::into_inner);
             if state.backlog.is_empty() {
                 return;
             }
             batch.clear();
+            state.has_line = false;
             mem::swap(&mut batch, &mut state.backlog);
             drop(state);
             // A failing writer loses its output, and is no reason to stop the guest.
@@ -116,8 +119,9 @@ impl Write for Feed {
         if state.deadline.is_none() {
             state.backlog.extend(bytes.iter().take(BACKLOG - held));
         }
+        let is_first_line = bytes.contains(&b'\n') && !mem::replace(&mut state.has_line, true);
         drop(state);
-        if held == 0 {
+        if held == 0 || is_first_line {
             self.0.changed.notify_all();
         }
         Ok(bytes.len())

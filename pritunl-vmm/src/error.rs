@@ -19,7 +19,7 @@ pub enum VmError {
     /// A file that the VM needs could not be opened.
     #[error("cannot open the {what} {}; check that it exists and that this user may use it", path.display())]
     Open {
-        /// `kernel` or `initramfs`.
+        /// `kernel`, `initramfs` or `folder`.
         what: &'static str,
         /// Where it was looked for.
         path: PathBuf,
@@ -97,7 +97,7 @@ pub enum KvmFault {
     )]
     NoHardware,
     /// KVM lacks the named capability.
-    #[error("KVM lacks {0}; use a host with Linux 5.10 or later")]
+    #[error("KVM lacks {0}; use a host with Linux 5.12 or later")]
     Lacks(&'static str),
 }
 

@@ -66,7 +66,7 @@ pub use files::{Initramfs, Kernel};
 pub use kvm::probe;
 pub use virtio::{
     Balloon, BalloonControl, Block, BlockBackend, Device, DiskError, Entropy, FromGuest, Net,
-    NetBackend, Offloads, RateLimit, SharedFolder, ToGuest, Vsock, VsockBackend,
+    NetBackend, Offloads, RateLimit, ReadOnlyFolder, SharedFolder, ToGuest, Vsock, VsockBackend,
 };
 pub use vm::Vm;
 

@@ -3,12 +3,14 @@
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
+use crate::kvm_tests::{self, Suite};
 use crate::packages;
 
 /// The libraries whose seams must build without their backends.
-const WITH_FEATURES: [&str; 6] = [
+const WITH_FEATURES: [&str; 7] = [
     "pritunl-spec",
     "pritunl-agent",
+    "pritunl-vmm",
     "pritunl-net",
     "pritunl-control",
     "pritunl-node",
@@ -19,17 +21,21 @@ pub(crate) fn ci(shell: &Shell) -> Result<()> {
     packages::install(shell, packages::FOR_TESTS)?;
     lint_rust(shell)?;
     lint_python(shell)?;
-    Ok(cmd!(shell, "cargo test --locked --workspace --no-fail-fast").run()?)
+    cmd!(shell, "cargo test --locked --workspace --no-fail-fast").run()?;
+    kvm_tests::run(shell, &["microvm", "guests"].map(|target| Suite { target, options: &[] }))
 }
 
-/// The end-to-end tests again, on the programs as they ship.
-pub(crate) fn release_build(shell: &Shell) -> Result<()> {
-    Ok(cmd!(shell, "cargo test --locked --release --package pods --test end_to_end").run()?)
+/// The end-to-end tests again, all of them, on the programs as they ship; and the sandbox's limits
+/// in the rig, which has cgroup v2.
+pub(crate) fn slow(shell: &Shell) -> Result<()> {
+    let release = ["--locked", "--release", "--package", "pods", "--test", "end_to_end"];
+    cmd!(shell, "cargo test {release...} -- --include-ignored").run()?;
+    kvm_tests::run(shell, &[Suite { target: "end_to_end", options: &["sandbox::limits"] }])
 }
 
 fn lint_rust(shell: &Shell) -> Result<()> {
     cmd!(shell, "cargo fmt --all --check").run()?;
-    cmd!(shell, "cargo clippy --locked --workspace --all-targets -- --deny warnings").run()?;
+    cmd!(shell, "cargo clippy --locked --workspace --all-targets --test guests --test microvm -- --deny warnings").run()?;
     for library in WITH_FEATURES {
         cmd!(shell, "cargo clippy --package {library} --no-default-features -- --deny warnings")
             .run()?;

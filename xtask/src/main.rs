@@ -2,6 +2,7 @@
 
 mod checks;
 mod fuzz;
+mod kvm_tests;
 mod packages;
 mod rig;
 
@@ -18,7 +19,7 @@ use xshell::Shell;
 enum Task {
     /// Install what the tests need, then lint and test everything, as CI does
     Ci,
-    /// `ci`, and then what is too slow for it: the release build's tests, and fuzzing
+    /// `ci`, and then what is too slow for it: the release build's tests, slow tests and fuzzing
     Full,
     /// Run each fuzz target
     Fuzz {
@@ -48,7 +49,7 @@ fn main() -> Result<ExitCode> {
         Task::Ci => checks::ci(&shell),
         Task::Full => {
             checks::ci(&shell)?;
-            checks::release_build(&shell)?;
+            checks::slow(&shell)?;
             fuzz::run(&shell, 30)
         }
         Task::Fuzz { seconds } => fuzz::run(&shell, seconds),

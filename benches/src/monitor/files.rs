@@ -41,7 +41,7 @@ impl Machine {
         for program in ["busybox", "fio", "iperf3"] {
             Program::install(Path::new(program), &tree).await?;
         }
-        for mount_point in ["dev", "proc", "sys", "tmp"] {
+        for mount_point in ["dev", "proc", "tmp"] {
             fs::create_dir(tree.join(mount_point))?;
         }
         fs::write(tree.join("init"), include_str!("init.sh"))?;

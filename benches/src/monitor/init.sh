@@ -4,11 +4,14 @@
 echo "@ init 0"
 set -eu -o pipefail
 export PATH=/bin
+# Lets the serial line send the reason before the kernel panics.
+trap "busybox sleep 1" EXIT
 [ -n "${mib:-}" ] || exec busybox sleep 100000
 
 busybox mount -t proc proc /proc
-busybox mount -t sysfs sysfs /sys
 busybox mount -t tmpfs tmpfs /tmp
+# One of the libraries of fio reserves more than the guest has.
+echo 1 >/proc/sys/vm/overcommit_memory
 busybox ip address add "$guest/24" dev eth0
 busybox ip link set eth0 up
 

@@ -9,6 +9,7 @@ mod daemon;
 mod example;
 #[path = "../common/lab.rs"]
 mod lab;
+mod kernel;
 mod outside;
 mod sandbox;
 

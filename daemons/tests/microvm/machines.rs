@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 
 use pritunl_api::Health;
 
-use crate::lab::{Lab, family, host, is_running, kill, run};
+use crate::lab::{Lab, family, host, kill, run};
 
 /// The daemon's child whose command line has this text.
 fn child(lab: &Lab, text: &str) -> u32 {
@@ -40,24 +40,27 @@ fn a_machine_has_its_size_is_confined_and_keeps_flushed_data_through_a_crash() {
     let disk = fs::metadata(lab.home().join(disk)).unwrap();
     assert!(disk.blocks() * 512 < 64 << 20 && disk.mode() & 0o077 == 0, "{disk:?}");
 
-    // The image is the host's, and stays so. Nothing of its server shows through it.
-    lab.sh("app", "echo changed >> /usr/bin/ldd; touch /root/mine; test -z \"$(ls -A /mnt)\"");
+    // The image is the host's, and stays so.
+    lab.sh("app", "echo changed >> /usr/bin/ldd; touch /root/mine");
     assert!(!fs::read_to_string("/usr/bin/ldd").unwrap().ends_with("changed\n"));
 
-    let (monitor, server) = (child(&lab, "pods-monitor"), child(&lab, "virtiofsd"));
+    let private = lab.sh("app", "stat -c %a:%u /root /etc/shadow /usr/bin/su");
+    assert_eq!(private, "700:0\n600:0\n4755:0");
+    let listing = "find /usr/share/doc -maxdepth 1 | sort | md5sum; md5sum < /usr/bin/python3";
+    assert_eq!(lab.sh("app", listing), host(listing).trim_end());
+
+    let monitor = child(&lab, "pods-monitor");
     assert_eq!(status_of(monitor, "CapEff:"), "0000000000000000");
-    for pid in [monitor, server] {
-        assert!(status_of(pid, "Uid:").parse::<u32>().unwrap() > 65_535);
-        assert_eq!(status_of(pid, "Seccomp:"), "2");
-        assert!(fs::read_to_string(format!("/proc/{pid}/cgroup")).unwrap().contains("/pods-"));
-        let network = |of: &str| fs::read_link(format!("/proc/{of}/ns/net")).unwrap();
-        assert_ne!(network(&pid.to_string()), network("thread-self"));
-    }
+    assert!(status_of(monitor, "Uid:").parse::<u32>().unwrap() > 65_535);
+    assert_eq!(status_of(monitor, "Seccomp:"), "2");
+    assert!(fs::read_to_string(format!("/proc/{monitor}/cgroup")).unwrap().contains("/pods-"));
+    let network = |of: &str| fs::read_link(format!("/proc/{of}/ns/net")).unwrap();
+    assert_ne!(network(&monitor.to_string()), network("thread-self"));
+    assert_eq!(host(&format!("cd /proc/{monitor}/root; echo * */*")), "0 0/borrowed 0/generated\n");
 
     lab.sh("app", "echo flushed > /kept; sync");
     kill(monitor);
     assert!(lab.logs_until("app", "boot 2").iter().any(|line| line.contains("the guest died")));
-    assert!(!is_running(server));
     assert_eq!(lab.sh("app", "cat /kept"), "flushed");
 
     lab.deployment_when("app/0", |it| it.status == Health::Healthy);

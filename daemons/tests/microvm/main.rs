@@ -5,8 +5,14 @@ mod conformance;
 #[path = "../common/example.rs"]
 mod example;
 #[allow(dead_code)]
+#[path = "../../../pritunl-vmm/tests/support/initramfs.rs"]
+mod initramfs;
+#[allow(dead_code)]
 #[path = "../common/lab.rs"]
 mod lab;
 mod machines;
+mod monitor;
+#[path = "../../../pritunl-vmm/tests/support/transcript.rs"]
+mod transcript;
 
 const RUNTIME: &str = "microvm";

@@ -34,6 +34,10 @@ pub const DOORBELL_PORT: u32 = 1;
 
 /// The virtio-fs tag of a virtual machine's read-only image. Its first disk, in ext4, goes over it.
 pub const IMAGE_TAG: &str = "image";
+/// The folders of that image which make up the root, the uppermost first.
+pub const IMAGE_LAYERS: [&str; 2] = ["generated", "borrowed"];
+/// What only root may read in the image, and the mode that init gives each.
+pub const PRIVATE_FILES: [(&str, u32); 2] = [("root", 0o700), ("etc/shadow", 0o600)];
 
 /// The folder of a virtual machine's initramfs whose kernel modules init loads, in name order.
 pub const MODULE_FOLDER: &str = "/modules";

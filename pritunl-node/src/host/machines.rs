@@ -13,7 +13,7 @@ use super::files;
 use super::folder::{Folder, Origin, Run};
 use super::guest::{Meaning, ProcessGuest};
 use super::ids::{IdMap, IdPool};
-use super::image::HostImage;
+use super::image::{HostImage, Reader};
 use crate::error::{Doing, blocking};
 use crate::{Guest, Machine, NodeError};
 
@@ -60,6 +60,7 @@ impl Machines {
         folder: &Path,
         runtime: &'static str,
         agent: &StaticProgram,
+        reader: Reader,
     ) -> Result<Self, NodeError> {
         let path = machines_in(folder);
         files::private_folder(&path)?;
@@ -70,7 +71,7 @@ impl Machines {
             id_maps.extend(folder.origin()?.map(|origin| (id, origin.ids)));
             any_running |= folder.running()?.is_some();
         }
-        let image = HostImage::ensure(&folder.join("images"), agent)?;
+        let image = HostImage::ensure(&folder.join("images"), agent, reader)?;
         if !any_running {
             image.remove_others()?;
         }

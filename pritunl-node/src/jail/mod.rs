@@ -18,8 +18,6 @@ use tokio::sync::oneshot;
 
 use self::child::Descriptors;
 pub(crate) use self::rootfs::Root;
-#[cfg(feature = "microvm")]
-pub(crate) use self::rootfs::SERVED_FOLDER;
 use crate::NodeError;
 use crate::error::Doing;
 use crate::host::image::HostImage;

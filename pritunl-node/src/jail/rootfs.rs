@@ -7,12 +7,12 @@ use std::ffi::{CStr, CString};
 use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt, chown};
+use std::os::unix::fs::{PermissionsExt, chown};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 use rustix::mount::{
-    MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags, mount, mount_bind_recursive,
+    MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags, mount,
     mount_change, move_mount, open_tree,
 };
 use rustix::thread::UnshareFlags;
@@ -29,15 +29,10 @@ use crate::host::image::HostImage;
 const STAGE: &str = "/tmp";
 pub(super) const STAGED_ROOT: &CStr = c"/tmp/root";
 
-/// Where a read-only root has a second copy of itself, with no kernel filesystems in it.
-pub(crate) const SERVED_FOLDER: &str = "mnt";
-
 /// Where changes to the root are kept.
 pub(crate) enum Root {
     InFolder(PathBuf),
     OnDisk(LoopDevice),
-    #[cfg_attr(not(feature = "microvm"), expect(dead_code))]
-    ReadOnly,
 }
 
 #[allow(unsafe_code)]
@@ -60,15 +55,10 @@ pub(super) fn assemble(
     users: &File,
 ) -> Result<(), NodeError> {
     let shifted = matches!(ids, IdMap::Shifted { .. });
-    let writer = (!matches!(root, Root::ReadOnly)).then_some(ids);
     // All are taken hold of first, since the stage may hide the state folder.
     let base = detach(&image.base()).doing("open the image")?;
-    // A reader can do without: files then seem to be nobody's, as they do to an ordinary user.
-    if shifted
-        && let Err(error) = map_ids(&base, users)
-        && writer.is_some()
-    {
-        return Err(error).doing("map the ids of the image, as ext4, XFS and Btrfs can");
+    if shifted {
+        map_ids(&base, users).doing("map the ids of the image, as ext4, XFS and Btrfs can")?;
     }
     let mut borrowed = Vec::new();
     for folder in HostImage::borrowed_folders(shifted) {
@@ -99,34 +89,18 @@ pub(super) fn assemble(
     };
     stage().doing("stage the guest's layers")?;
 
-    let lower = match writer {
-        Some(_) => "image",
-        None => private_layer(ids).map(|()| "private:image").doing("stage the private files")?,
-    };
-    overlay("root", lower, Path::new("root"), writer).doing("mount the root as an overlay")?;
+    overlay("root", "image", Path::new("root"), ids).doing("mount the root as an overlay")?;
     for (folder, tree) in borrowed {
         let name = folder.replace('/', "-");
         let borrow = || {
             attach(&tree, &name)?;
             let target = mount_point(folder)?;
             let target = PathBuf::from(format!("/proc/thread-self/fd/{}", target.as_raw_fd()));
-            overlay(&name, &format!("image/{folder}:{name}"), &target, writer)
+            overlay(&name, &format!("image/{folder}:{name}"), &target, ids)
         };
         borrow().doing(format_args!("mount /{folder} as an overlay"))?;
     }
-    if writer.is_none() {
-        mount_bind_recursive("root", format!("root/{SERVED_FOLDER}")).doing("copy the root")?;
-    }
     Ok(())
-}
-
-/// What only root may read in the image, owned by the guest's root whether or not ids are mapped.
-fn private_layer(ids: IdMap) -> io::Result<()> {
-    fs::create_dir_all("private/etc")?;
-    fs::copy("image/etc/shadow", "private/etc/shadow")?;
-    fs::DirBuilder::new().mode(0o700).create("private/root")?;
-    let paths = ["private", "private/etc", "private/etc/shadow", "private/root"];
-    paths.into_iter().try_for_each(|path| chown(path, Some(ids.root()), Some(ids.root())))
 }
 
 fn detach(path: &Path) -> io::Result<OwnedFd> {
@@ -145,9 +119,8 @@ fn mount_point(folder: &str) -> io::Result<OwnedFd> {
     Ok(openat2(File::open("root")?, folder, flags, Mode::empty(), resolve)?)
 }
 
-/// With nobody to write to it, it has no upper layer and so is read-only.
-fn overlay(name: &str, lower: &str, target: &Path, writer: Option<IdMap>) -> io::Result<()> {
-    let upper = writer.map(|ids| upper_layer(name, ids)).transpose()?.unwrap_or_default();
+fn overlay(name: &str, lower: &str, target: &Path, ids: IdMap) -> io::Result<()> {
+    let upper = upper_layer(name, ids)?;
     let options = CString::new(format!("lowerdir={lower}{upper}"))?;
     Ok(mount("overlay", target, "overlay", MountFlags::NODEV, options.as_c_str())?)
 }

@@ -1,36 +1,35 @@
-//! Starts a machine's two processes: the server of its image, and its monitor.
+//! Starts a machine's monitor.
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
-use std::os::unix::net::UnixStream;
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{ChildStdin, Command, ExitStatus, Stdio};
 
-use pritunl_agent::protocol::{DOORBELL_PORT, IMAGE_TAG, VSOCK_PORT};
+use pritunl_agent::protocol::{DOORBELL_PORT, IMAGE_LAYERS, IMAGE_TAG, VSOCK_PORT};
 use pritunl_net::Tap;
 use pritunl_vmm::Exit;
-use pritunl_vmm::monitor::{self, Config, Disk, Net, Share, Vsock};
+use pritunl_vmm::monitor::{self, Config, Disk, Folder, Net, Vsock};
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::Pid;
 
 use super::Shared;
 use crate::error::Doing;
+use crate::host::ext4;
 use crate::host::folder::AGENT_SOCKET;
 use crate::host::guest::{ProcessGuest, console};
-use crate::host::ids::IdMap;
+use crate::host::ids::{IdMap, IdPool};
+use crate::host::image::HostImage;
 use crate::host::machines::Berth;
 use crate::host::process::{Identity, Process};
-use crate::host::{ext4, files};
-use crate::jail::{self, Jail, Root};
 use crate::{End, Machine, NodeError};
 
 const DEFAULT_DISK_GIB: u32 = 10;
-/// What the two processes may use beyond the guest's own memory, their page cache included.
+/// What the monitor may use beyond the guest's own memory, its page cache included.
 const OVERHEAD_MIB: u32 = 192;
-const IMAGE_SOCKET: &str = "image.sock";
 /// The console is kept for the last words of a guest that dies. Writing to it is slow.
-const COMMAND_LINE: &str = "console=ttyS0 loglevel=1";
+const COMMAND_LINE: &str = "loglevel=1";
 
 pub(super) fn meaning(status: ExitStatus) -> End {
     match status.code().and_then(monitor::exit_of) {
@@ -52,65 +51,34 @@ pub(super) fn launch(
     shared.machines.boot(&limits, |berth| {
         ext4::ensure(&berth.folder.disk(), machine.disk_size.unwrap_or(DEFAULT_DISK_GIB))?;
         let (console, console_end) = console()?;
-        let (server, image) = serve_image(shared, berth, console_end.as_fd())?;
-        let links = Links { tap, image, console: console_end };
-        match start_monitor(shared, machine, berth, links) {
-            Ok(monitor) => {
-                let guest = ProcessGuest::new(berth.folder.clone(), monitor, meaning);
-                Ok(ProcessGuest { helper: Some(server), console: Some(console), ..guest })
-            }
-            Err(error) => {
-                server.end();
-                Err(error)
-            }
-        }
+        let monitor = start_monitor(shared, machine, berth, tap, console_end)?;
+        let guest = ProcessGuest::new(berth.folder.clone(), monitor, meaning);
+        Ok(ProcessGuest { console: Some(console), ..guest })
     })
 }
 
-/// Runs virtiofsd in a jail that has nothing but the image, and connects to it.
-fn serve_image(
-    shared: &Shared,
-    berth: &mut Berth,
-    console: BorrowedFd<'_>,
-) -> Result<(Process, UnixStream), NodeError> {
-    let listener = berth.folder.listen(IMAGE_SOCKET)?.into();
-    let connection = UnixStream::connect(files::socket_path(&berth.folder.open()?, IMAGE_SOCKET))
-        .doing("connect to virtiofsd")?;
-    // These are the options that its C and Rust versions have in common.
-    let command = jail::command([
-        &shared.host.file_server,
-        &format!("--fd={}", jail::LISTENER),
-        "--rlimit-nofile=0",
-        "-o",
-        &format!("source=/{},cache=always,sandbox=chroot,log_level=err", jail::SERVED_FOLDER),
-    ])?;
-    let jail =
-        Jail { image: &shared.machines.image, root: Root::ReadOnly, command, listener, console };
-    let started = std::thread::scope(|scope| {
-        let start = || jail.start(berth, |berth, server| berth.run.helper = Some(server));
-        let thread =
-            std::thread::Builder::new().spawn_scoped(scope, start).doing("start a thread")?;
-        thread.join().map_err(|_| io::Error::other("it panicked")).doing("start virtiofsd")?
-    });
-    Ok((started?.0, connection))
-}
-
-/// What the monitor inherits.
-struct Links {
-    tap: Tap,
-    image: UnixStream,
-    console: OwnedFd,
+/// The generated root, and under it what it borrows from the host.
+fn image(shared: &Shared) -> Folder {
+    let [generated, borrowed] = IMAGE_LAYERS.map(Path::new);
+    let hosts =
+        HostImage::borrowed_folders(true).map(|it| (borrowed.join(it), Path::new("/").join(it)));
+    let parts = hosts.chain([(generated.to_owned(), shared.machines.image.base())]);
+    let mut folder = Folder::new(IMAGE_TAG, parts.collect());
+    // In a user namespace the host's files would all seem to be nobody's.
+    folder.owned_by_root = shared.machines.pool != IdPool::Host;
+    folder
 }
 
 fn start_monitor(
     shared: &Shared,
     machine: &Machine,
     berth: &mut Berth,
-    Links { tap, image, console }: Links,
+    tap: Tap,
+    console: OwnedFd,
 ) -> Result<Process, NodeError> {
     let agent = berth.folder.listen(AGENT_SOCKET)?;
-    let inherited = [tap.descriptor.as_raw_fd(), agent.as_raw_fd(), image.as_raw_fd()];
-    let [tap_fd, agent_fd, image_fd] = inherited;
+    let inherited = [tap.descriptor.as_raw_fd(), agent.as_raw_fd()];
+    let [tap_fd, agent_fd] = inherited;
 
     let mut config = Config::new(&shared.host.kernel.image);
     config.initramfs = Some(shared.initramfs.clone());
@@ -120,10 +88,9 @@ fn start_monitor(
     config.disks = vec![Disk::new(berth.folder.disk(), false)];
     config.nets = vec![Net::new(tap_fd, tap.mac, tap.mtu.try_into().unwrap_or(u16::MAX))];
     config.vsock.insert(Vsock::new(agent_fd, VSOCK_PORT)).wait_for_call = Some(DOORBELL_PORT);
-    config.shares = vec![Share::new(IMAGE_TAG, image_fd)];
+    config.folders = vec![image(shared)];
     config.user = match berth.ids {
-        // The first id is virtiofsd's.
-        IdMap::Shifted { first } => Some(first + 1),
+        IdMap::Shifted { first } => Some(first),
         IdMap::Own { .. } => None,
     };
 
@@ -149,7 +116,7 @@ fn start_monitor(
 fn spawn(
     shared: &Shared,
     console: OwnedFd,
-    inherited: [RawFd; 3],
+    inherited: [RawFd; 2],
     cgroups: &[File],
 ) -> io::Result<(Process, ChildStdin)> {
     let cgroups: Vec<_> = cgroups.iter().map(AsRawFd::as_raw_fd).collect();

@@ -17,13 +17,13 @@ use pritunl_net::Network;
 pub use self::kernel_build::{KernelBuild, KernelBuildError};
 pub use self::needs::MicroVmHost;
 use crate::error::{Doing, blocking};
-use crate::host::ids::IdPool;
+use crate::host::image::Reader;
 use crate::host::machines::Machines;
 use crate::{Guest, Machine, NodeError, Runtime, StaticProgram};
 
 /// The `microvm` [`Runtime`]: each guest is a virtual machine, in a confined process of its own.
 ///
-/// Its root is a sparse disk over `+/image/host`, which a confined virtiofsd serves read-only. The
+/// Its root is a sparse disk over `+/image/host`, which its monitor serves read-only. The
 /// process must be root, or have entered a [`UserNamespace`](crate::UserNamespace).
 #[derive(Debug, Clone)]
 pub struct MicroVm(Arc<Shared>);
@@ -46,7 +46,7 @@ impl MicroVm {
         agent: &StaticProgram,
         monitor: &StaticProgram,
     ) -> Result<Self, NodeError> {
-        let machines = Machines::open(folder, Self::NAME, agent)?;
+        let machines = Machines::open(folder, Self::NAME, agent, Reader::Unprivileged)?;
         let initramfs = folder.join("initramfs");
         initramfs::write(&initramfs, agent.path(), &host.kernel.modules)
             .doing("pack the initramfs")?;
@@ -65,14 +65,10 @@ impl Runtime for MicroVm {
     }
 
     fn limitations(&self) -> Vec<String> {
-        let machines = &self.0.machines;
-        let owners = (machines.pool != IdPool::Host).then_some(
-            "In guests the files of /usr belong to nobody, so `su` and `sudo` fail; run as root.",
-        );
-        let cgroups = machines.cgroups.is_none().then_some(
+        let cgroups = self.0.machines.cgroups.is_none().then_some(
             "Monitors are in no cgroup; run as root, or in a session with a delegated cgroup v2 folder.",
         );
-        owners.into_iter().chain(cgroups).map(str::to_owned).collect()
+        cgroups.into_iter().map(str::to_owned).collect()
     }
 
     async fn start(

@@ -10,28 +10,19 @@ use crate::NodeError;
 use crate::error::chain;
 use crate::host::ext4;
 
-/// It runs in the image, so it must be under `/usr`.
-const FILE_SERVERS: [&str; 4] = [
-    "/usr/libexec/virtiofsd",
-    "/usr/lib/qemu/virtiofsd",
-    "/usr/lib/virtiofsd",
-    "/usr/bin/virtiofsd",
-];
-
 /// Proof that this host can run a [`MicroVm`](crate::MicroVm), and what it will use.
 #[derive(Debug, Clone)]
 pub struct MicroVmHost {
     pub(super) kernel: Kernel,
-    pub(super) file_server: String,
 }
 
 impl MicroVmHost {
-    /// Looks for KVM with hardware support, taps, virtiofsd, `mkfs.ext4` and a kernel: the one that
+    /// Looks for KVM with hardware support, taps, `mkfs.ext4` and a kernel: the one that
     /// is given, or else the distribution's newest. The error names the first that is missing.
     pub fn find(kernel: Option<&Path>) -> Result<Self, NodeError> {
         let find = || {
             kvm().and_then(|()| taps()).and_then(|()| formatter())?;
-            Ok(Self { file_server: file_server()?, kernel: choose_kernel(kernel)? })
+            Ok(Self { kernel: choose_kernel(kernel)? })
         };
         find().map_err(NodeError::Unavailable)
     }
@@ -43,7 +34,6 @@ impl MicroVmHost {
             ("KVM", kvm().map(available)),
             ("tap devices", taps().map(available)),
             ("guest disks", formatter().map(available)),
-            ("virtiofsd", file_server()),
             ("guest kernel", choose_kernel(kernel).map(|it| it.image.display().to_string())),
         ];
         let finding = |(subject, result): (_, Result<String, String>)| {
@@ -69,12 +59,6 @@ fn taps() -> Result<(), String> {
 
 fn formatter() -> Result<(), String> {
     ext4::formatter().map(drop).map_err(|error| error.to_string())
-}
-
-fn file_server() -> Result<String, String> {
-    let found = FILE_SERVERS.into_iter().find(|path| Path::new(path).is_file());
-    let missing = "there is no virtiofsd; install it (on Debian 12, qemu-system-common)";
-    found.map(str::to_owned).ok_or_else(|| missing.to_owned())
 }
 
 fn choose_kernel(named: Option<&Path>) -> Result<Kernel, String> {

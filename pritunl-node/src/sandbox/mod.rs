@@ -16,6 +16,7 @@ use pritunl_net::{Finding, Network, Plug};
 use crate::host::folder::AGENT_SOCKET;
 use crate::host::guest::{ProcessGuest, console};
 use crate::host::ids::IdPool;
+use crate::host::image::Reader;
 use crate::host::machines::{Berth, Machines};
 use crate::host::{cgroup, ext4};
 use crate::jail::{self, Jail, Root, loop_device};
@@ -33,7 +34,7 @@ impl Sandbox {
 
     /// Keeps roots and the image in `folder`. `agent` is `pci`.
     pub fn open(folder: &Path, agent: &StaticProgram) -> Result<Self, NodeError> {
-        Ok(Self(Arc::new(Machines::open(folder, Self::NAME, agent)?)))
+        Ok(Self(Arc::new(Machines::open(folder, Self::NAME, agent, Reader::Root)?)))
     }
 
     /// What this host offers sandboxes, and the cure for what it lacks. It changes nothing.

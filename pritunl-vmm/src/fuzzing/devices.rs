@@ -10,7 +10,9 @@ use std::sync::mpsc;
 use arbitrary::{Arbitrary, Unstructured};
 
 use crate::virtio::driver::{self, Driver, Part};
-use crate::{Balloon, Block, BlockBackend, Device, Entropy, FromGuest, Net, ToGuest, Vsock};
+use crate::{
+    Balloon, Block, BlockBackend, Device, Entropy, FromGuest, Net, ReadOnlyFolder, ToGuest, Vsock,
+};
 
 const DISK_SIZE: u64 = 64 << 10;
 
@@ -56,12 +58,15 @@ fn any_device(choice: u8) -> (Device, UnixDatagram) {
     let (wire, far_end) = UnixDatagram::pair().unwrap();
     far_end.set_nonblocking(true).unwrap();
     let disk = |read_only| Block::new(GuardedDisk { bytes: vec![1; 64 << 10], read_only }).unwrap();
-    let device = match choice % 6 {
+    let device = match choice % 7 {
         0 => disk(false).into(),
         1 => disk(true).read_only().into(),
         2 => Net::new(wire, [2; 6]).into(),
         3 => Balloon::new().into(),
         4 => Entropy::new().into(),
+        5 => ReadOnlyFolder::open("tag", concat!(env!("CARGO_MANIFEST_DIR"), "/tests"))
+            .unwrap()
+            .into(),
         _ => Vsock::new().into(),
     };
     (device, far_end)
@@ -77,6 +82,8 @@ enum QueueStep<'a> {
     Post(u8, Vec<Part<'a>>),
     /// A disk's request that is nearly right: its kind, sector, data, and sectors of room.
     Request(u8, i8, &'a [u8], u8),
+    /// A file request that is nearly right: its operation, node, arguments, and room.
+    File(u8, u8, &'a [u8], u16),
     /// Into the rings and descriptor tables.
     Scribble(u16, &'a [u8]),
     Arrive(u16),
@@ -97,6 +104,12 @@ pub fn queues(bytes: &[u8]) {
                 let header = [i64::from(kind % 16), sector.into()].map(i64::to_le_bytes);
                 let room = Part::Room(u32::from(room) * 512 + 1);
                 driver.post(0, &[Part::Send(header.as_flattened()), Part::Send(data), room]);
+            }
+            QueueStep::File(operation, node, arguments, room) => {
+                let header = [u64::from(operation % 48) << 32, 0, u64::from(node % 4), 0, 0];
+                let header = header.map(u64::to_le_bytes);
+                let room = Part::Room(u32::from(room) + 16);
+                driver.post(1, &[Part::Send(header.as_flattened()), Part::Send(arguments), room]);
             }
             QueueStep::Scribble(at, bytes) => driver.poke(u64::from(at % 0x1000), bytes),
             QueueStep::Arrive(length) => drop(wire.send(&vec![7; length.into()])),

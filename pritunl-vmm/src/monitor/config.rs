@@ -1,5 +1,6 @@
 //! What the monitor program reads from its standard input.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroU64;
 use std::os::fd::RawFd;
 use std::path::PathBuf;
@@ -31,6 +32,8 @@ pub struct Config {
     pub nets: Vec<Net>,
     /// A stream channel from the host to the guest.
     pub vsock: Option<Vsock>,
+    /// Folders that the monitor serves, read-only.
+    pub folders: Vec<Folder>,
     /// Folders served by virtiofsd.
     pub shares: Vec<Share>,
     /// Adds an entropy device.
@@ -56,6 +59,7 @@ impl Config {
             disks: Vec::new(),
             nets: Vec::new(),
             vsock: None,
+            folders: Vec::new(),
             shares: Vec::new(),
             entropy: false,
             balloon: false,
@@ -140,7 +144,28 @@ impl Vsock {
     }
 }
 
-/// A virtio-fs device.
+/// A read-only virtio-fs device, put together from folders of the host.
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Folder {
+    /// The name by which the guest mounts it.
+    pub tag: String,
+    /// Each relative place in it, and the host's folder that appears there. `""` is its top.
+    pub parts: BTreeMap<PathBuf, PathBuf>,
+    /// Shows every file as root's.
+    #[serde(default)]
+    pub owned_by_root: bool,
+}
+
+impl Folder {
+    /// A folder with these parts.
+    pub fn new(tag: impl Into<String>, parts: BTreeMap<PathBuf, PathBuf>) -> Self {
+        Self { tag: tag.into(), parts, owned_by_root: false }
+    }
+}
+
+/// A virtio-fs device that virtiofsd serves.
 #[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]

@@ -1,19 +1,18 @@
-//! Takes away all that the monitor could reach except the descriptors it already holds.
+//! Takes away all that the monitor could reach except its descriptors and its guest's folders.
+
+use std::{fs, io};
 
 use rustix::io::{Errno, Result};
-use rustix::mount::{
-    FsMountFlags, FsOpenFlags, MountAttrFlags, MountPropagationFlags, MoveMountFlags, UnmountFlags,
-    fsconfig_create, fsmount, fsopen, mount_change, move_mount, unmount,
-};
 use rustix::process::{
-    DumpableBehavior, Gid, Uid, chdir, fchdir, getgroups, pivot_root, set_dumpable_behavior,
+    DumpableBehavior, Gid, Resource, Rlimit, Uid, getegid, geteuid, getgroups, getrlimit,
+    set_dumpable_behavior, setrlimit,
 };
 use rustix::thread::{
     CapabilitySet, CapabilitySets, UnshareFlags, remove_capability_from_bounding_set,
     set_capabilities, set_no_new_privs, set_thread_groups, set_thread_res_gid, set_thread_res_uid,
 };
 
-use super::MonitorError;
+use super::{Config, MonitorError, root};
 
 const NAMESPACES: UnshareFlags = UnshareFlags::NEWNS
     .union(UnshareFlags::NEWNET)
@@ -21,20 +20,23 @@ const NAMESPACES: UnshareFlags = UnshareFlags::NEWNS
     .union(UnshareFlags::NEWUTS);
 
 /// The process must have one thread.
-pub(super) fn enter(user: Option<u32>) -> std::result::Result<(), MonitorError> {
+pub(super) fn enter(config: &Config) -> std::result::Result<(), MonitorError> {
     let step = MonitorError::confining::<Errno>;
-    let take_ids = || become_user(user).map_err(step("become the given user"));
+    let take_ids = || become_user(config.user).map_err(step("become the given user"));
     let privileged = match unshare(NAMESPACES) {
         Err(Errno::PERM) => false,
         other => other.map(|()| true).map_err(step("create namespaces"))?,
     };
     if !privileged {
-        // No id is mapped in the new user namespace, so ids cannot change there.
+        // Only one id is mapped in the new user namespace, so ids cannot change there.
         take_ids()?;
-        unshare(NAMESPACES | UnshareFlags::NEWUSER)
-            .map_err(step("create a user namespace (allow those, or run as root)"))?;
+        let act = "create a user namespace (allow those, or run as root)";
+        enter_user_namespace().map_err(MonitorError::confining(act))?;
     }
-    enter_empty_root().map_err(step("enter an empty root"))?;
+    // A read-only folder keeps open as many files as it may.
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    root::enter(&config.folders)?;
     clear_bounding_set().map_err(step("drop capabilities"))?;
     if privileged {
         take_ids()?;
@@ -57,21 +59,13 @@ fn unshare(flags: UnshareFlags) -> Result<()> {
     }
 }
 
-/// Needs no folder to mount on: the new root goes over the old, which is then pulled out.
-fn enter_empty_root() -> Result<()> {
-    mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
-    let tmpfs = fsopen("tmpfs", FsOpenFlags::FSOPEN_CLOEXEC)?;
-    fsconfig_create(&tmpfs)?;
-    let inert = MountAttrFlags::MOUNT_ATTR_RDONLY
-        | MountAttrFlags::MOUNT_ATTR_NOSUID
-        | MountAttrFlags::MOUNT_ATTR_NODEV
-        | MountAttrFlags::MOUNT_ATTR_NOEXEC;
-    let root = fsmount(&tmpfs, FsMountFlags::FSMOUNT_CLOEXEC, inert)?;
-    move_mount(&root, "", rustix::fs::CWD, "/", MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?;
-    fchdir(&root)?;
-    pivot_root(".", ".")?;
-    unmount(".", UnmountFlags::DETACH)?;
-    chdir("/")
+/// Its own ids, as root's. Without any, it could make no mount point.
+fn enter_user_namespace() -> io::Result<()> {
+    let (user, group) = (geteuid().as_raw(), getegid().as_raw());
+    unshare(NAMESPACES | UnshareFlags::NEWUSER)?;
+    fs::write("/proc/self/setgroups", "deny")?;
+    fs::write("/proc/self/uid_map", format!("0 {user} 1"))?;
+    fs::write("/proc/self/gid_map", format!("0 {group} 1"))
 }
 
 fn clear_bounding_set() -> Result<()> {

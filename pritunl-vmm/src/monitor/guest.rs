@@ -4,11 +4,11 @@ use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd, RawFd};
 
-use super::{Config, Disk};
+use super::{Config, Disk, root};
 use crate::error::During;
 use crate::{
-    Balloon, Block, Entropy, Initramfs, Kernel, Net, RateLimit, SharedFolder, Vm, VmBuilder,
-    VmError, Vsock,
+    Balloon, Block, Entropy, Initramfs, Kernel, Net, RateLimit, ReadOnlyFolder, SharedFolder, Vm,
+    VmBuilder, VmError, Vsock,
 };
 
 /// The inherited descriptors, in the order in which [`describe`] takes them.
@@ -54,8 +54,16 @@ pub(super) fn describe(config: &Config, inherited: Vec<OwnedFd>) -> Result<VmBui
     if config.balloon {
         guest = guest.device(Balloon::new());
     }
-    guest.check()?;
-    Ok(guest)
+    guest.check().map(|()| guest)
+}
+
+/// These are opened inside the monitor's own root, so that no descriptor leads out of it.
+pub(super) fn add_folders(config: &Config, mut guest: VmBuilder) -> Result<VmBuilder, VmError> {
+    for (index, folder) in config.folders.iter().enumerate() {
+        let device = ReadOnlyFolder::open(&folder.tag, root::place_of(index))?;
+        guest = guest.device(if folder.owned_by_root { device.owned_by_root() } else { device });
+    }
+    guest.check().map(|()| guest)
 }
 
 fn open_disk(disk: &Disk) -> Result<Block, VmError> {

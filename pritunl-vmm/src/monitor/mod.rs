@@ -17,6 +17,7 @@ mod config;
 mod confine;
 mod descriptors;
 mod guest;
+mod root;
 mod seccomp;
 mod signals;
 mod status;
@@ -24,7 +25,7 @@ mod status;
 use std::io;
 use std::os::fd::RawFd;
 
-pub use config::{Config, Disk, Net, Seccomp, Share, Vsock};
+pub use config::{Config, Disk, Folder, Net, Seccomp, Share, Vsock};
 pub use status::{FAILURE_STATUS, exit_of, status_of};
 
 use crate::control::Order;
@@ -80,11 +81,12 @@ pub unsafe fn run(config: &Config) -> Result<Exit, MonitorError> {
 
     // Namespaces and ids belong to a thread, so they change while there is only one. The filter
     // comes once all threads exist, so that it can forbid making more.
-    confine::enter(config.user)?;
+    confine::enter(config)?;
+    let builder = guest::add_folders(config, builder)?;
     seccomp::tame_allocator();
     let vm = builder.assemble(kvm)?;
     signals::press_on_termination(&vm)?;
-    seccomp::apply(config.seccomp)?;
+    seccomp::apply(config)?;
 
     vm.machine.control.order(Order::Run);
     Ok(vm.wait())

@@ -11,7 +11,7 @@ use seccompiler::{
 };
 use vmm_sys_util::ioctl::{_IOC_NONE, ioctl_expr};
 
-use super::{MonitorError, Seccomp, signals};
+use super::{Config, MonitorError, Seccomp, signals};
 use crate::arch::syscalls::ARCHITECTURE;
 use crate::virtio;
 
@@ -60,16 +60,16 @@ pub(super) fn tame_allocator() {
 }
 
 /// Filters every thread of the process.
-pub(super) fn apply(mode: Seccomp) -> Result<(), MonitorError> {
+pub(super) fn apply(config: &Config) -> Result<(), MonitorError> {
     signals::report_violations()?;
-    compile(mode)
+    compile(config)
         .map_err(seccompiler::Error::from)
         .and_then(|program| seccompiler::apply_filter_all_threads(&program))
         .map_err(io::Error::other)
         .map_err(MonitorError::confining("install the seccomp filter"))
 }
 
-fn compile(mode: Seccomp) -> Result<BpfProgram, BackendError> {
+fn compile(config: &Config) -> Result<BpfProgram, BackendError> {
     let rule = |argument, test, value| {
         let condition = SeccompCondition::new(argument, SeccompCmpArgLen::Dword, test, value)?;
         SeccompRule::new(vec![condition])
@@ -84,7 +84,8 @@ fn compile(mode: Seccomp) -> Result<BpfProgram, BackendError> {
     let commands = [libc::F_GETFD, libc::F_GETFL, libc::F_SETFL, libc::F_DUPFD_CLOEXEC];
 
     let mut rules = BTreeMap::new();
-    for call in SYSCALLS.iter().chain(virtio::SYSCALLS) {
+    let for_folders = if config.folders.is_empty() { &[] } else { virtio::FOLDER_SYSCALLS };
+    for call in SYSCALLS.iter().chain(virtio::SYSCALLS).chain(for_folders) {
         rules.insert(*call, Vec::new());
     }
     rules.extend([
@@ -95,7 +96,7 @@ fn compile(mode: Seccomp) -> Result<BpfProgram, BackendError> {
         (libc::SYS_prctl, one_of(0, &[libc::PR_SET_NAME as u64])?),
         (libc::SYS_tgkill, one_of(0, &[std::process::id().into()])?),
     ]);
-    let otherwise = match mode {
+    let otherwise = match config.seccomp {
         Seccomp::Enforce => SeccompAction::Trap,
         Seccomp::Log => SeccompAction::Log,
     };

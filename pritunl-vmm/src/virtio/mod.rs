@@ -10,11 +10,11 @@ mod buffers;
 pub(crate) mod driver;
 mod engine;
 mod entropy;
+mod fs;
 mod mmio;
 mod net;
 mod registers;
 mod ring;
-mod shared_folder;
 #[cfg(feature = "monitor")]
 mod syscalls;
 mod vsock;
@@ -29,12 +29,12 @@ pub use self::block::{Block, BlockBackend, DiskError, RateLimit};
 pub use self::buffers::{FromGuest, ToGuest};
 use self::engine::{Link, Poller};
 pub use self::entropy::Entropy;
+pub use self::fs::{ReadOnlyFolder, SharedFolder};
 pub(crate) use self::mmio::MmioDevice;
 pub use self::net::{Net, NetBackend, Offloads};
 pub(crate) use self::registers::Registers;
-pub use self::shared_folder::SharedFolder;
 #[cfg(feature = "monitor")]
-pub(crate) use self::syscalls::{IOCTLS, SYSCALLS};
+pub(crate) use self::syscalls::{FOLDER_SYSCALLS, IOCTLS, SYSCALLS};
 pub use self::vsock::{Vsock, VsockBackend};
 
 /// Any of the devices, ready for [`VmBuilder::device`](crate::VmBuilder::device).

@@ -25,5 +25,14 @@ pub(crate) const SYSCALLS: &[c_long] = &[
     libc::SYS_getrandom,
 ];
 
+/// Those that a read-only folder adds.
+pub(crate) const FOLDER_SYSCALLS: &[c_long] = &[
+    libc::SYS_fstat,
+    libc::SYS_getdents64,
+    libc::SYS_lseek,
+    libc::SYS_openat2,
+    libc::SYS_readlinkat,
+];
+
 /// The requests given to `ioctl`.
 pub(crate) const IOCTLS: &[u64] = &[libc::FIONBIO, libc::TUNSETOFFLOAD];

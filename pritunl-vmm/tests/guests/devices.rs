@@ -178,7 +178,9 @@ fn folders_are_shared_and_vsock_streams_flow_both_ways() {
     let data = fs::read("/bin/busybox").unwrap();
     let mut stream = UnixStream::connect(&socket).unwrap();
     let sent = data.clone();
-    std::thread::spawn(move || stream.write_all(&sent).and_then(|()| stream.shutdown(Shutdown::Write)));
+    std::thread::spawn(move || {
+        stream.write_all(&sent).and_then(|()| stream.shutdown(Shutdown::Write))
+    });
     assert_eq!(guest.expect("refused:"), libc::ECONNRESET.to_string());
     guest.vm.pause();
     guest.vm.resume();

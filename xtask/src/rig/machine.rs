@@ -17,8 +17,7 @@ use super::wire::{self, Kind};
 use super::{Kernels, Options, agent};
 
 /// One processor only: with two, the kernel often panics while it patches its own code.
-/// No XSAVE: QEMU does not trap a nested guest's `xsetbv`, so KVM would misreport its state's size.
-const MACHINE: &str = "-accel tcg -cpu max,la57=off,xsave=off -smp 1 -m 8G \
+const MACHINE: &str = "-accel tcg -cpu max,la57=off -smp 1 -m 8G \
     -nodefaults -no-user-config -no-reboot -display none -nic none \
     -chardev file,id=console,path=/dev/stdout,append=on -serial chardev:console \
     -chardev socket,id=agent,fd=0 -device virtio-serial-pci";

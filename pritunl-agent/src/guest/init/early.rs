@@ -1,11 +1,11 @@
 //! From a virtual machine's initramfs to its root: drivers, then a disk over a shared image.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, CString};
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::symlink;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::CWD;
 use rustix::io::Errno;
@@ -14,7 +14,7 @@ use rustix::mount::{
 };
 use rustix::process::{chdir, chroot};
 
-use crate::protocol::{IMAGE_TAG, MODULE_FOLDER};
+use crate::protocol::{IMAGE_LAYERS, IMAGE_TAG, MODULE_FOLDER, PRIVATE_FILES};
 
 /// `MODULE_INIT_COMPRESSED_FILE`.
 const COMPRESSED: i32 = 4;
@@ -61,8 +61,16 @@ pub(super) fn switch_to_root() -> io::Result<Disk> {
     for layer in ["/disk/upper", "/disk/work"] {
         step("prepare the disk", fs::create_dir_all(layer))?;
     }
-    let layers = c"lowerdir=/image,upperdir=/disk/upper,workdir=/disk/work,redirect_dir=on";
-    mount_at("overlay", "overlay", "/root", MountFlags::empty(), layers)?;
+    let lower = IMAGE_LAYERS.map(|layer| format!("/image/{layer}")).join(":");
+    let layers =
+        format!("lowerdir={lower},upperdir=/disk/upper,workdir=/disk/work,redirect_dir=on");
+    mount_at("overlay", "overlay", "/root", MountFlags::empty(), &CString::new(layers)?)?;
+    for (path, mode) in PRIVATE_FILES {
+        // Once it is on the disk, its mode is the guest's own affair.
+        if Path::new("/disk/upper").join(path).symlink_metadata().is_err() {
+            step("close root's files", rustix::fs::chmod(format!("/root/{path}"), mode.into()))?;
+        }
+    }
 
     // The initramfs cannot be unmounted, so the root is moved over it.
     let switch = chdir("/root").and_then(|()| mount_move(".", "/")).and_then(|()| chroot("."));

@@ -60,7 +60,7 @@ pub(super) fn generate(tree: &Tree<'_>) -> io::Result<()> {
         users().map(|it| format!("{0}:x:{1}:{2}:{0}:{3}:{4}\n", it[0], it[2], it[3], it[5], it[6]));
     tree.file("etc/passwd", String::from_iter(passwd), 0o644)?;
     let shadow = users().map(|user| format!("{}:*:::::::\n", user[0]));
-    tree.file("etc/shadow", String::from_iter(shadow), 0o600)?;
+    tree.file("etc/shadow", String::from_iter(shadow), 0o644)?;
     let group = system_entries(&groups, 4).map(|group| format!("{}:x:{}:\n", group[0], group[2]));
     tree.file("etc/group", String::from_iter(group), 0o644)
 }

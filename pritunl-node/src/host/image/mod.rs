@@ -11,6 +11,8 @@ use std::io;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
+use pritunl_agent::protocol::PRIVATE_FILES;
+
 use crate::error::Doing;
 use crate::host::files;
 use crate::{NodeError, StaticProgram};
@@ -30,7 +32,7 @@ const FOLDERS: &str = "dev etc home media mnt opt proc root run srv sys tmp \
     var/cache/apt/archives/partial var/cache/debconf var/lib/apt/lists/partial var/lib/dpkg \
     var/local var/log/apt var/mail var/opt var/spool var/tmp var/www";
 
-const MODES: [(&str, u32); 3] = [("root", 0o700), ("tmp", 0o1777), ("var/tmp", 0o1777)];
+const MODES: [(&str, u32); 2] = [("tmp", 0o1777), ("var/tmp", 0o1777)];
 
 const LINKS: [(&str, &str); 5] = [
     ("var/run", "/run"),
@@ -40,17 +42,30 @@ const LINKS: [(&str, &str); 5] = [
     ("usr/sbin/halt", "/usr/bin/pci"),
 ];
 
+/// Who reads the image on a guest's behalf.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Reader {
+    Root,
+    /// Root's private files hold no secret, so they are left open, and the guest's init closes them.
+    #[cfg(feature = "microvm")]
+    Unprivileged,
+}
+
 #[derive(Debug)]
 pub(crate) struct HostImage(PathBuf);
 
 impl HostImage {
-    pub(crate) fn ensure(images: &Path, agent: &StaticProgram) -> Result<Self, NodeError> {
+    pub(crate) fn ensure(
+        images: &Path,
+        agent: &StaticProgram,
+        reader: Reader,
+    ) -> Result<Self, NodeError> {
         let mut hasher = DefaultHasher::new();
-        (LAYOUT, agent.path().file_name(), etc::last_changes()).hash(&mut hasher);
+        (LAYOUT, reader, agent.path().file_name(), etc::last_changes()).hash(&mut hasher);
         let image = Self(images.join(format!("host-{:016x}", hasher.finish())));
         if !image.0.exists() {
             files::private_folder(images)?;
-            image.build(images, agent).doing("build +/image/host")?;
+            image.build(images, agent, reader).doing("build +/image/host")?;
         }
         Ok(image)
     }
@@ -75,7 +90,7 @@ impl HostImage {
             .try_for_each(|it| files::remove_tree(&it))
     }
 
-    fn build(&self, images: &Path, agent: &StaticProgram) -> io::Result<()> {
+    fn build(&self, images: &Path, agent: &StaticProgram, reader: Reader) -> io::Result<()> {
         let scratch = tempfile::tempdir_in(images)?;
         let tree = Tree(scratch.path());
         tree.set_mode("", 0o755)?;
@@ -95,6 +110,9 @@ impl HostImage {
         }
         tree.file("usr/bin/pci", fs::read(agent.path())?, 0o755)?;
         etc::generate(&tree)?;
+        if reader == Reader::Root {
+            PRIVATE_FILES.iter().try_for_each(|(path, mode)| tree.set_mode(path, *mode))?;
+        }
         fs::rename(scratch.keep(), &self.0)
     }
 }

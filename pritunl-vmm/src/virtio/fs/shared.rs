@@ -1,4 +1,4 @@
-//! virtio-fs. Another process serves the queues, and this hands them over by vhost-user.
+//! A folder that another process serves. The queues are handed over to it by vhost-user.
 
 use std::fmt;
 use std::io;
@@ -8,30 +8,26 @@ use std::os::unix::net::UnixStream;
 use rustix::event::epoll::EventFlags;
 use vhost::vhost_user::Frontend;
 use vhost::{VhostBackend, VhostUserMemoryRegionInfo, VringConfigData};
-use virtio_bindings::virtio_ids::VIRTIO_ID_FS;
 use virtio_queue::QueueT;
 use vm_memory::{GuestAddress, GuestMemoryBackend};
 
-use super::{Description, Device, Fault, Link, Model, Next, Poller};
+use super::{QUEUES, Tag};
+use crate::virtio::{Description, Device, Fault, Link, Model, Next, Poller};
 
-const TAG_SIZE: usize = 36;
-/// The queue for urgent requests, and one for the rest.
-const QUEUES: &[u16] = &[256, 256];
-
-/// A host folder that the guest mounts with `mount -t virtiofs TAG`.
+/// A host folder that the guest can read and change.
 ///
 /// virtiofsd serves it, and is given all of the guest's memory to do so. If virtiofsd goes away,
 /// the guest ends in [`Crash::Backend`](crate::Crash::Backend).
 #[derive(Debug)]
 pub struct SharedFolder {
-    tag: String,
+    tag: Tag,
     server: UnixStream,
 }
 
 impl SharedFolder {
     /// `server` is connected to virtiofsd. A `tag` that is not 1 to 36 bytes stops the start.
     pub fn new(tag: impl Into<String>, server: UnixStream) -> Self {
-        Self { tag: tag.into(), server }
+        Self { tag: Tag(tag.into()), server }
     }
 }
 
@@ -45,7 +41,7 @@ impl From<SharedFolder> for Device {
 }
 
 struct Handover {
-    tag: String,
+    tag: Tag,
     frontend: Frontend,
     introduced: bool,
     hung_up: bool,
@@ -70,17 +66,11 @@ impl Handover {
 
 impl Model for Handover {
     fn describe(&self) -> Description {
-        let mut config = self.tag.as_bytes().to_vec();
-        config.resize(TAG_SIZE, 0);
-        config.extend(1u32.to_le_bytes());
-        Description { id: VIRTIO_ID_FS, features: 0, queues: QUEUES, config }
+        self.tag.describe()
     }
 
     fn prepare(&mut self, poller: &Poller) -> io::Result<()> {
-        if !(1..=TAG_SIZE).contains(&self.tag.len()) || self.tag.contains(['\0', '\n']) {
-            let message = format!("{:?} is no folder's tag; use 1 to {TAG_SIZE} bytes", self.tag);
-            return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
-        }
+        self.tag.check()?;
         // SAFETY: the frontend owns the socket, and outlives the call.
         #[allow(unsafe_code)]
         poller.watch(
