@@ -24,7 +24,7 @@ pub(crate) fn run(shell: &Shell, suites: &[Suite<'_>]) -> Result<()> {
     rig::prepare(shell)?;
     let rigs = thread::available_parallelism().map_or(1, NonZero::get).min(MAX_RIGS);
     let mut shares = Vec::new();
-    for Suite { target, options } in suites {
+    for &Suite { target, options } in suites {
         let program = build(shell, target)?;
         let listing = cmd!(shell, "{program} --list {options...}").read()?;
         let tests: Vec<_> = listing.lines().filter_map(|it| it.strip_suffix(": test")).collect();

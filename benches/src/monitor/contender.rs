@@ -69,7 +69,8 @@ impl Contender {
 
     /// `job` goes to the guest's init.
     pub(super) fn start(&self, machine: &Machine, job: &str) -> Result<Guest> {
-        let arguments = format!("loglevel=1 root=/dev/vda ro init=/init host={HOST} guest={GUEST} {job}");
+        let arguments =
+            format!("loglevel=1 root=/dev/vda ro init=/init host={HOST} guest={GUEST} {job}");
         let in_full = format!("{MONITOR_ARGUMENTS} {arguments}");
         let mut command = self.program.command();
         command.current_dir(&self.folder).stdin(Stdio::null());

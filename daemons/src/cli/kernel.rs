@@ -27,7 +27,7 @@ impl Kernel {
         )?;
         home.create()?;
         let kernel =
-            KernelBuild::new(source).run(&home.kernel_folder(), |step| output::tell(step))?;
+            KernelBuild::new(source).run(home.kernel_folder(), |step| output::tell(step))?;
         output::print(kernel.display())?;
         Ok(ExitCode::SUCCESS)
     }

@@ -4,7 +4,9 @@ use crate::lab::Lab;
 
 #[test]
 fn what_is_not_linuxs_source_is_refused() {
-    Lab::new().pods("kernel build --source .").fails(&["not a folder or tarball of Linux's source"]);
+    Lab::new()
+        .pods("kernel build --source .")
+        .fails(&["not a folder or tarball of Linux's source"]);
 }
 
 #[test]

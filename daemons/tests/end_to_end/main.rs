@@ -7,9 +7,9 @@ mod conformance;
 mod daemon;
 #[path = "../common/example.rs"]
 mod example;
+mod kernel;
 #[path = "../common/lab.rs"]
 mod lab;
-mod kernel;
 mod outside;
 mod sandbox;
 

@@ -84,7 +84,10 @@ fn a_wrong_configuration_names_its_cure() {
         (json!({ "kernel": kernel, "memory_mib": 8 }), "give the guest at least"),
         (json!({ "kernel": kernel, "disks": [{ "path": "/no/disk" }] }), "the disk /no/disk"),
         (json!({ "kernel": kernel, "shares": [{ "tag": "a", "socket_fd": 99 }] }), "descriptor 99"),
-        (json!({ "kernel": kernel, "folders": [{ "tag": "a", "parts": { "..": "/usr" } }] }), "`..`"),
+        (
+            json!({ "kernel": kernel, "folders": [{ "tag": "a", "parts": { "..": "/usr" } }] }),
+            "`..`",
+        ),
         (json!({ "kernel": kernel, "folders": [{ "tag": "", "parts": {} }] }), "1 to 36 bytes"),
     ] {
         run(&mut Command::new(MONITOR), config.to_string().as_bytes()).fails(&[expected]);
