@@ -127,7 +127,8 @@ impl Model for Card {
     fn serve(&mut self, link: &mut Link) -> Result<Next, Fault> {
         let transmitting = link.ring(TRANSMIT)?.answer_each(|Chain { from_guest, .. }| {
             if (HEADER_SIZE..=MAX_FRAME).contains(&from_guest.len()) {
-                let _ = self.net.backend.send(from_guest);
+                // An answer is often there at once, and can then share this turn's interrupt.
+                self.readable |= self.net.backend.send(from_guest).is_ok();
             }
             Ok(0)
         })?;
