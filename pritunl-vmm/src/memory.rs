@@ -12,15 +12,11 @@ use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
 use rustix::mm::{Advice, madvise};
 use vm_memory::{
     Bytes, FileOffset, GuestAddress, GuestMemoryBackend, GuestMemoryMmap, GuestMemoryRegion,
-    GuestRegionMmap,
 };
 
 use crate::arch::Slot;
 use crate::error::During;
 use crate::{VmError, arch};
-
-/// Below the kernel, a boot touches a few pages only: too few to clear a huge one for.
-const SPARSE_START: usize = 2 << 20;
 
 /// Maps `size` bytes, which cost nothing until touched. `shared` lets another process map them.
 pub(crate) fn allocate(size: u64, shared: bool) -> Result<GuestMemoryMmap, VmError> {
@@ -35,19 +31,15 @@ pub(crate) fn allocate(size: u64, shared: bool) -> Result<GuestMemoryMmap, VmErr
     }
     let memory = GuestMemoryMmap::from_ranges_with_files(regions);
     let memory = memory.map_err(io::Error::other).during(ACT)?;
-    let advise = |region: &GuestRegionMmap, length: usize, advice| {
-        // SAFETY: the range lies in a live mapping, and no such advice changes its contents.
-        // A kernel may lack huge pages; the guest runs without them.
-        #[allow(unsafe_code)]
-        let _ = unsafe { madvise(region.as_ptr().cast(), length.min(region.size()), advice) };
-    };
     for region in memory.iter() {
         // Guest memory belongs in neither the embedder's children nor its core dumps.
         for advice in [Advice::LinuxHugepage, Advice::LinuxDontFork, Advice::LinuxDontDump] {
-            advise(region, usize::MAX, advice);
+            // SAFETY: the range is a whole live mapping, and no such advice changes its contents.
+            // A kernel may lack huge pages; the guest runs without them.
+            #[allow(unsafe_code)]
+            let _ = unsafe { madvise(region.as_ptr().cast(), region.size(), advice) };
         }
     }
-    memory.iter().take(1).for_each(|low| advise(low, SPARSE_START, Advice::LinuxNoHugepage));
     Ok(memory)
 }
 

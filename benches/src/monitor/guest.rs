@@ -5,7 +5,7 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use procfs::process::{MemoryMap, Process, VmFlags};
+use procfs::process::{MemoryMap, Process};
 use tokio::io::{AsyncBufReadExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdout, Command};
 use tokio::time::timeout;
@@ -57,21 +57,13 @@ impl Guest {
         bail!("the guest of {} never reported `{last}`. Its console:\n{noise}", self.name)
     }
 
-    /// Guest RAM is known by its size, or, in parts, by being kept from children and core dumps.
+    /// Guest RAM is known by its size.
     pub(super) fn overhead(&self) -> Result<Overhead> {
         let pid = self.monitor.id().context("the monitor has ended")?;
-        let (ram_size, size) =
-            (u64::from(MEMORY_MIB) * MIB, |it: &MemoryMap| it.address.1 - it.address.0);
-        let is_ram = |map: &MemoryMap| {
-            size(map) == ram_size || map.extension.vm_flags.contains(VmFlags::DC | VmFlags::DD)
-        };
+        let is_ram = |map: &MemoryMap| map.address.1 - map.address.0 == u64::from(MEMORY_MIB) * MIB;
         let maps = Process::new(pid.try_into()?)?.smaps()?;
         let (ram, rest): (Vec<_>, Vec<_>) = maps.into_iter().partition(is_ram);
-        ensure!(
-            ram.iter().map(size).sum::<u64>() == ram_size,
-            "cannot find the RAM of {}",
-            self.name
-        );
+        ensure!(ram.len() == 1, "{} has {} mappings as large as guest RAM", self.name, ram.len());
         let total = |key| rest.iter().filter_map(|map| map.extension.map.get(key)).sum::<u64>();
         let [resident, anonymous] = ["Rss", "Anonymous"].map(|key| total(key) as f64 / MIB as f64);
         Ok(Overhead { resident, anonymous })

@@ -70,6 +70,7 @@ impl<'a> Boot<'a> {
         }
         write(memory, layout::COMMAND_LINE, self.command_line.as_bytes())?;
         write(memory, layout::ACPI_TABLES, &acpi::tables(self.hardware))?;
+        write(memory, layout::MP_POINTER, &mp_pointer())?;
         let mode = match image.protocol {
             Protocol::Pvh => {
                 self.write_start_info(memory)?;
@@ -141,6 +142,15 @@ impl<'a> Boot<'a> {
         }
         page
     }
+}
+
+/// Linux looks for the multiprocessor specification's pointer 16 bytes at a time, through 66 KiB.
+/// Finding one ends that search, and it then goes by ACPI all the same.
+fn mp_pointer() -> [u8; 16] {
+    // No table; one paragraph; revision 1.4; a checksum; the default layout with integrated APICs.
+    let mut pointer = *b"_MP_\0\0\0\0\x01\x04\0\x05\0\0\0\0";
+    pointer[10] = pointer.iter().fold(0, |sum: u8, byte| sum.wrapping_sub(*byte));
+    pointer
 }
 
 /// As high as it may go, clear of the kernel.

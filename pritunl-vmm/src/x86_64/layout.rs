@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use crate::MIB;
 
+/// Where Linux starts its search for one.
+pub(super) const MP_POINTER: u64 = 0x10;
 pub(super) const GDT: u64 = 0x500;
 /// The zero page, or PVH's start info.
 pub(super) const BOOT_INFO: u64 = 0x6000;

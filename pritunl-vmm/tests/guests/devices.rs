@@ -194,7 +194,7 @@ fn folders_are_shared_and_vsock_streams_flow_both_ways() {
     assert_eq!(guest.wait(), Exit::Crash(Crash::Backend));
 }
 
-/// Of the one mapping that has this size. A guest's first 2 MiB are mapped apart from the rest.
+/// Of the one mapping that has this size.
 fn resident_mib(size_mib: u64) -> u64 {
     let maps = io::read_to_string(File::open("/proc/self/smaps").unwrap()).unwrap();
     let field = |name| {
@@ -217,13 +217,13 @@ fn freed_memory_goes_back_to_the_host_and_the_balloon_takes_more() {
     let control = balloon.control();
     let mut guest = Guest::start(linux(script).memory_mib(222).device(balloon));
     guest.expect("filled");
-    let full = resident_mib(220);
+    let full = resident_mib(222);
     control.request_mib(8);
     guest.expect("round");
     assert_eq!(control.size_mib(), 8);
     let returned = (0..240).any(|_| {
         guest.expect("round");
-        resident_mib(220) + 50 < full
+        resident_mib(222) + 50 < full
     });
-    assert!(returned, "{} MiB after {full}", resident_mib(220));
+    assert!(returned, "{} MiB after {full}", resident_mib(222));
 }
