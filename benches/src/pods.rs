@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result, ensure};
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
-use pritunl_api::{Client, LogOptions, PodUpload};
+use pritunl_api::{Client, LogOptions, Outcome, PodUpload};
 use pritunl_spec::{Sensitive, SourceFile};
 use serde_json::{Value, json};
 use tokio::process::Command;
@@ -78,30 +78,30 @@ impl Pods {
     /// Applies a pod of `count` deployments, and waits until they are healthy.
     pub(crate) async fn run(&self, name: &str, count: u32) -> Result<()> {
         let outcome = self.client.apply(name, &upload(name, count, false)).await?;
-        self.settle(&outcome.deployments).await
+        self.settle(&outcome).await
     }
 
     /// Waits until the unit's deployments are gone.
     pub(crate) async fn remove(&self, name: &str) -> Result<()> {
-        self.settle(&self.client.scale(name, 0).await?.deployments).await
+        self.settle(&self.client.scale(name, 0).await?).await
     }
 
     /// From applying a new pod to its first block running.
     pub(crate) async fn time_start(&self, name: &str) -> Result<Duration> {
         let upload = upload(name, 1, false);
         let asked = SystemTime::now();
-        let deployments = self.client.apply(name, &upload).await?.deployments;
-        let running = stamped(self.follow(&deployments).await?.0, name).await?;
-        self.settle(&deployments).await?;
+        let outcome = self.client.apply(name, &upload).await?;
+        let running = stamped(self.follow(&outcome.deployments).await?.0, name).await?;
+        self.settle(&outcome).await?;
         Ok(running.duration_since(asked)?)
     }
 
     /// Starts a deployment whose reload block prints the secret.
     pub(crate) async fn run_reader(&self, name: &str) -> Result<Deployment> {
         self.set_secret(name).await?;
-        let deployments = self.client.apply(name, &upload(name, 1, true)).await?.deployments;
-        self.settle(&deployments).await?;
-        self.follow(&deployments).await
+        let outcome = self.client.apply(name, &upload(name, 1, true)).await?;
+        self.settle(&outcome).await?;
+        self.follow(&outcome.deployments).await
     }
 
     /// From changing the secret to the start of the reload block that sees `value`.
@@ -121,8 +121,8 @@ impl Pods {
         Ok(())
     }
 
-    async fn settle(&self, deployments: &[String]) -> Result<()> {
-        let waiting = async { Ok(self.client.wait(deployments, |_| {}).await?) };
+    async fn settle(&self, outcome: &Outcome) -> Result<()> {
+        let waiting = async { Ok(self.client.wait(outcome, |_| {}).await?) };
         patiently("Pods' deployments", waiting).await.map(drop)
     }
 

@@ -6,10 +6,11 @@ use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use anyhow::{Context, Result, anyhow};
-use pritunl_control::{Control, ControlBuilder, EmbeddedStore, SealingKey};
+use anyhow::{Context, Result, anyhow, ensure};
+use pritunl_control::{Backup, Control, ControlBuilder, EmbeddedStore, SealingKey};
 use rustix::fs::Mode;
 
+const STORE: &str = "store.redb";
 /// The version of the key file, and a guard against taking some other file for it.
 const KEY_HEADER: &[u8] = b"pods sealing key 1\n";
 
@@ -104,26 +105,63 @@ impl Home {
         Some(self.kernel_folder().join("vmlinux")).filter(|kernel| kernel.exists())
     }
 
-    /// The control plane that is kept here. The caller holds the lock.
-    pub(crate) fn control(&self) -> Result<ControlBuilder> {
-        let (store, key) = (self.join("store.redb"), self.join("sealing.key"));
-        if !store.exists() && !key.exists() {
-            self.save_new_key(&key).with_context(|| format!("cannot write {}", key.display()))?;
-        }
-        let key = read_key(&key).with_context(|| format!("cannot read {}", key.display()))?;
-        Ok(Control::builder(Arc::new(EmbeddedStore::open(store)?), key))
+    pub(crate) fn key_file(&self) -> PathBuf {
+        self.join("sealing.key")
     }
 
-    fn save_new_key(&self, path: &Path) -> Result<()> {
+    pub(crate) fn has_store(&self) -> bool {
+        self.join(STORE).exists()
+    }
+
+    /// The control plane that is kept here. The caller holds the lock.
+    pub(crate) fn control(&self) -> Result<ControlBuilder> {
+        if !self.has_store() && !self.key_file().exists() {
+            self.save_key(&SealingKey::generate()?)?;
+        }
+        let key = read_key(&self.key_file())?;
+        Ok(Control::builder(Arc::new(EmbeddedStore::open(self.join(STORE))?), key))
+    }
+
+    /// The store gets its name only once it is whole.
+    pub(crate) async fn restore(&self, backup: &Backup, key_file: Option<&Path>) -> Result<()> {
+        self.create()?;
+        let _lock = self.lock()?;
+        ensure!(
+            !self.has_store(),
+            "{} already has a store; move {STORE} away first",
+            self.path.display()
+        );
+        let needed = || {
+            format!("the backup needs the key {}; give it with `--key`", backup.key_fingerprint())
+        };
+        let key = read_key(key_file.unwrap_or(&self.key_file())).with_context(needed)?;
+        let draft = tempfile::tempdir_in(&self.path)?;
+        backup.restore(&EmbeddedStore::open(draft.path().join(STORE))?, &key).await?;
+        if !read_key(&self.key_file()).is_ok_and(|own| own.fingerprint() == key.fingerprint()) {
+            self.save_key(&key)?;
+        }
+        fs::rename(draft.path().join(STORE), self.join(STORE))?;
+        Ok(File::open(&self.path)?.sync_all()?)
+    }
+
+    /// Never replaces one.
+    fn save_key(&self, key: &SealingKey) -> Result<()> {
+        let path = self.key_file();
+        self.write_key(&path, key).with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    fn write_key(&self, path: &Path, key: &SealingKey) -> Result<()> {
         let mut file = tempfile::NamedTempFile::new_in(&self.path)?;
-        file.write_all(&[KEY_HEADER, &SealingKey::generate()?.to_bytes()].concat())?;
+        file.write_all(&[KEY_HEADER, &key.to_bytes()].concat())?;
         file.as_file().sync_all()?;
         file.persist_noclobber(path)?;
         Ok(File::open(&self.path)?.sync_all()?)
     }
 }
 
-fn read_key(path: &Path) -> io::Result<SealingKey> {
-    let bytes = fs::read(path)?.strip_prefix(KEY_HEADER).and_then(|key| key.try_into().ok());
-    bytes.map(SealingKey::from_bytes).ok_or_else(|| io::Error::other("it is not a version 1 key"))
+fn read_key(path: &Path) -> Result<SealingKey> {
+    let cannot_read = || format!("cannot read {}", path.display());
+    let bytes = fs::read(path).with_context(cannot_read)?;
+    let bytes = bytes.strip_prefix(KEY_HEADER).and_then(|key| key.try_into().ok());
+    bytes.map(SealingKey::from_bytes).context("it is not a version 1 key").with_context(cannot_read)
 }

@@ -1,12 +1,15 @@
-//! Any text that parses as a reference or a query is written back the same.
+//! Any text that parses as a reference, a query or a plan's statement is written back the same.
 
 #![no_main]
 
-use pritunl_spec::{Query, Reference};
+use pritunl_spec::{Query, Reference, Statement};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     if let Ok(reference) = text.parse::<Reference>() {
         assert_eq!(reference.to_string(), text);
+    }
+    if let Ok(statement) = text.parse::<Statement>() {
+        assert_eq!(statement.to_string().parse(), Ok(statement));
     }
     if let Ok(query) = text.parse::<Query>() {
         let written = query.to_string();

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use ipnet::{Ipv4Net, Ipv6Net};
 use pritunl_resolve::View;
-use pritunl_spec::Block;
+use pritunl_spec::{Block, Filesystem, GuestFile, HealthCheck, Input};
 use serde::{Deserialize, Serialize};
 
 /// The settings that a guest applies once, before its first block.
@@ -16,13 +16,43 @@ pub struct Boot {
     pub hostname: String,
     /// How to configure `eth0`. Without it the guest has only loopback.
     pub network: Option<Interface>,
+    /// What a virtual machine mounts. A sandbox's host has done that already.
+    pub volumes: Vec<Volume>,
 }
 
 impl Boot {
     /// A guest with no network.
     pub fn new(hostname: impl Into<String>) -> Self {
-        Self { hostname: hostname.into(), network: None }
+        Self { hostname: hostname.into(), network: None, volumes: Vec::new() }
     }
+}
+
+/// Storage beside the root.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Volume {
+    /// Where it is mounted.
+    pub path: String,
+    /// How it reaches the guest.
+    pub kind: VolumeKind,
+}
+
+impl Volume {
+    /// A volume from its parts.
+    pub fn new(path: impl Into<String>, kind: VolumeKind) -> Self {
+        Self { path: path.into(), kind }
+    }
+}
+
+/// How a volume reaches a virtual machine.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum VolumeKind {
+    /// As its next disk.
+    Disk(Filesystem),
+    /// By virtio-fs, under its [tag](crate::protocol::volume_tag).
+    Folder,
 }
 
 /// The addresses and default routes of a guest's `eth0`.
@@ -59,6 +89,12 @@ pub struct Assignment {
     pub commit: String,
     /// The unit's blocks, in document order.
     pub blocks: Vec<Block>,
+    /// What is written before the blocks run.
+    pub files: Vec<GuestFile>,
+    /// The unit's health checks.
+    pub checks: Vec<HealthCheck>,
+    /// The log streams to follow.
+    pub inputs: Vec<Input>,
     /// The data behind `pci get`. It holds secrets, so the guest keeps it in memory only.
     pub view: View,
     /// How long `stop` blocks may take in all, and then how long processes get after SIGTERM.
@@ -70,7 +106,18 @@ pub struct Assignment {
 impl Assignment {
     /// An assignment with no retries and ten seconds to stop.
     pub fn new(generation: u64, commit: impl Into<String>, blocks: Vec<Block>, view: View) -> Self {
+        let (files, checks, inputs) = Default::default();
         let stop_timeout = Duration::from_secs(10);
-        Self { generation, commit: commit.into(), blocks, view, stop_timeout, retries: 0 }
+        Self {
+            generation,
+            commit: commit.into(),
+            blocks,
+            files,
+            checks,
+            inputs,
+            view,
+            stop_timeout,
+            retries: 0,
+        }
     }
 }

@@ -13,6 +13,8 @@
 mod assignment;
 mod engine;
 mod exec;
+#[cfg(any(feature = "guest", feature = "host"))]
+mod grow;
 #[cfg(feature = "guest")]
 pub mod guest;
 #[cfg(feature = "host")]
@@ -21,13 +23,17 @@ mod metadata;
 pub mod protocol;
 mod status;
 
-pub use assignment::{Assignment, Boot, Interface};
+pub use assignment::{Assignment, Boot, Interface, Volume, VolumeKind};
 pub use engine::{
     Delivery, Engine, Executor, Job, MemoryExecutor, Outcome, Progress, ServiceError,
 };
 pub use exec::{ExecEvent, ExecRequest, Terminal};
+#[cfg(any(feature = "guest", feature = "host"))]
+pub use grow::grow_filesystem;
 #[cfg(feature = "host")]
 pub use host::{Agent, Events, ExecClosed, ExecInput, ExecOutput};
 pub use metadata::{Format, Metadata, MetadataError};
 pub use protocol::ProtocolError;
-pub use status::{Event, Exit, Failure, LogLine, ServiceStatus, Stage, Status};
+pub use status::{
+    CheckState, CheckStatus, Event, Exit, Failure, LogLine, ServiceStatus, Stage, Status,
+};

@@ -16,6 +16,10 @@ pub enum Event {
     /// Someone in it typed `reboot` or `poweroff`. It waits a few seconds to be told to stop,
     /// and ends in the requested way whether it is told or not.
     Requested(Exit),
+    /// It has answered a ping.
+    Alive,
+    /// Someone in it typed `pci set-primary`, and waits for the host to confirm.
+    ClaimsPrimary,
 }
 
 /// How a guest ends.
@@ -63,6 +67,13 @@ pub struct Status {
     pub failures: Vec<Failure>,
     /// This boot's services, in document order.
     pub services: Vec<ServiceStatus>,
+    /// Its health checks.
+    pub checks: Vec<CheckStatus>,
+    /// What is wrong outside any block, such as a file that cannot be written.
+    pub fault: Option<String>,
+    /// The newest commit that this status is a verdict on: its run has finished, and each check
+    /// has passed or failed since.
+    pub judged: Option<String>,
 }
 
 impl Status {
@@ -71,10 +82,12 @@ impl Status {
         Self::default()
     }
 
-    /// Whether the guest has booted, no block stands failed and every service is up.
+    /// Whether the guest has booted, nothing stands failed, every service is up and every check passes.
     pub fn is_healthy(&self) -> bool {
         self.stage == Stage::Running
             && self.failures.is_empty()
+            && self.fault.is_none()
+            && self.checks.iter().all(|check| check.state == CheckState::Passing)
             && self.services.iter().all(|service| service.up)
     }
 }
@@ -119,6 +132,36 @@ impl ServiceStatus {
     pub fn new(name: impl Into<String>, line: u32) -> Self {
         Self { name: name.into(), line, up: false, restarts: 0, last_exit: None }
     }
+}
+
+/// The state of a health check.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct CheckStatus {
+    /// What it tries, such as `tcp :5432`.
+    pub name: String,
+    /// How that has gone.
+    pub state: CheckState,
+}
+
+impl CheckStatus {
+    /// A status from its parts.
+    pub fn new(name: impl Into<String>, state: CheckState) -> Self {
+        Self { name: name.into(), state }
+    }
+}
+
+/// How a health check has gone.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum CheckState {
+    /// It has neither passed nor failed in this boot.
+    Pending,
+    /// It passes.
+    Passing,
+    /// It has failed often enough, for this reason.
+    Failing(String),
 }
 
 /// One line of a guest's output.

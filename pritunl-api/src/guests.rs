@@ -69,7 +69,8 @@ impl Guests for MemoryGuests {
         options: LogOptions,
     ) -> Result<BoxStream<'static, Vec<LogLine>>, Problem> {
         let logs = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let lines = logs.get(&deployment).map_or(&[][..], Vec::as_slice);
+        let mut lines = logs.get(&deployment).cloned().unwrap_or_default();
+        lines.retain(|line| options.source.as_ref().is_none_or(|it| *it == line.source));
         let skipped = options.tail.map_or(0, |tail| lines.len().saturating_sub(tail));
         Ok(stream::iter([lines[skipped..].to_vec()]).boxed())
     }

@@ -25,6 +25,7 @@
 
 #[cfg(feature = "client")]
 mod client;
+mod disks;
 mod exec;
 #[cfg(any(feature = "client", feature = "server"))]
 mod frames;
@@ -36,13 +37,18 @@ mod wire;
 
 #[cfg(feature = "client")]
 pub use client::{Client, ClientError};
+pub use disks::{ByteStream, DiskStatus, Disks, MemoryDisks, Snapshot};
 pub use exec::{ExecInput, ExecOutput, ExecRequest, Terminal};
 pub use guests::{Guests, MemoryGuests};
+pub use pritunl_control::{Backup, DiskForm, RolloutOptions, RolloutState, Strategy};
 #[cfg(feature = "server")]
 pub use server::Server;
-pub use status::{Daemon, DeploymentStatus, Health, Outlook, State, Status, UnitStatus};
+pub use status::{
+    Daemon, DeploymentStatus, Health, Outlook, RolloutStatus, State, Status, UnitStatus,
+};
 pub use wire::{
-    Change, Commit, Commits, Finding, LogLine, LogOptions, Outcome, PodUpload, Problem,
+    Change, Commit, CommitContents, Commits, Event, Finding, LogLine, LogOptions, Outcome,
+    PodUpload, Problem,
 };
 
 /// The most bytes that a request's body may have.

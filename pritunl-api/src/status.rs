@@ -3,6 +3,7 @@
 use std::fmt;
 use std::net::IpAddr;
 
+use pritunl_control::{RolloutState, Strategy};
 use pritunl_spec::{NodePort, UnitKind};
 use serde::{Deserialize, Serialize};
 
@@ -59,6 +60,8 @@ impl Daemon {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct UnitStatus {
+    /// Its id.
+    pub id: String,
     /// Its name.
     pub name: String,
     /// Its pod's name.
@@ -69,8 +72,26 @@ pub struct UnitStatus {
     pub commit: String,
     /// How many deployments it keeps.
     pub count: u32,
+    /// Its latest rollout.
+    pub rollout: Option<RolloutStatus>,
+    /// What an operator should look into.
+    pub notes: Vec<String>,
     /// Oldest first.
     pub deployments: Vec<DeploymentStatus>,
+}
+
+/// A unit's latest rollout.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RolloutStatus {
+    /// How far it has come.
+    pub state: RolloutState,
+    /// How it changes deployments.
+    pub strategy: Strategy,
+    /// The commit that it is heading for, which changes if it reverts.
+    pub commit: String,
+    /// What went wrong.
+    pub failure: Option<String>,
 }
 
 /// One deployment.
@@ -103,6 +124,16 @@ pub struct DeploymentStatus {
     pub host_ips: Vec<IpAddr>,
     /// The ports that it answers on at its node.
     pub node_ports: Vec<NodePort>,
+    /// The disks that it holds, such as `data/0`.
+    pub disks: Vec<String>,
+    /// Its tags.
+    pub tags: Vec<String>,
+    /// Whether it stands outside its unit's count.
+    pub by_hand: bool,
+    /// Whether it is its unit's primary.
+    pub primary: bool,
+    /// The parts of its commit that take effect only when it next boots.
+    pub awaiting_reboot: Vec<String>,
 }
 
 /// Whether a deployment has been started yet.
@@ -114,6 +145,8 @@ pub enum State {
     Reserved,
     /// Its node has taken it on.
     Deployed,
+    /// It is stopped and has given up its disks, but keeps its root and addresses.
+    Archived,
 }
 
 /// A deployment's health.
@@ -121,9 +154,9 @@ pub enum State {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Health {
-    /// Every block succeeded and every service is up.
+    /// Every block succeeded, every service is up and every check passes.
     Healthy,
-    /// A block failed, a service is down or the guest is not running.
+    /// A block or check failed, a service is down or the guest is not running.
     Unhealthy,
     /// It is starting or stopping.
     Unknown,
@@ -134,9 +167,9 @@ pub enum Health {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Outlook {
-    /// It is healthy, and nothing has been asked of it.
+    /// It is healthy or archived, and nothing has been asked of it.
     Ready,
-    /// It is starting, recovering or being destroyed.
+    /// It is starting, recovering, migrating, or being archived or destroyed.
     Pending,
     /// It stays unhealthy until something around it changes.
     Failing,

@@ -1,7 +1,8 @@
 //! The bodies of requests and replies.
 
 use jiff::Timestamp;
-use pritunl_spec::{Diagnostic, SourceFile};
+use pritunl_control::RolloutOptions;
+use pritunl_spec::{Attachment, Diagnostic, GuestFile, SourceFile};
 use serde::{Deserialize, Serialize};
 
 /// A pod's files, to apply or to plan.
@@ -13,17 +14,22 @@ pub struct PodUpload {
     /// These are only some of its files, so what they leave out is kept.
     #[serde(default)]
     pub partial: bool,
+    /// The other files that its units ship.
+    #[serde(default)]
+    pub attachments: Vec<Attachment>,
+    /// Rolls each unit that has changed out to its newest commit, in this way.
+    pub rollout: Option<RolloutOptions>,
 }
 
 impl PodUpload {
     /// A whole pod.
     pub fn new(files: Vec<SourceFile>) -> Self {
-        Self { files, partial: false }
+        Self { files, partial: false, attachments: Vec::new(), rollout: None }
     }
 }
 
 /// What a request did, or in a plan would do.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Outcome {
     /// Each change, in order. Empty if all was as wanted already.
@@ -34,13 +40,17 @@ pub struct Outcome {
     pub notes: Vec<String>,
     /// The ids of the deployments that the request concerns, to wait for.
     pub deployments: Vec<String>,
+    /// The ids of the units that it concerns as a whole, with whatever deployments they come to have.
+    pub units: Vec<String>,
+    /// Those of them whose rollout it began.
+    pub rollouts: Vec<String>,
 }
 
 /// One change.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Change {
-    /// `create`, `update`, `destroy`, `reboot` or `retry`.
+    /// `create`, `update`, `destroy`, `reboot`, `retry`, `migrate`, `archive` or `restore`.
     pub action: String,
     /// `pod`, `unit`, `deployment`, or the kind of a resource.
     pub kind: String,
@@ -107,8 +117,38 @@ pub struct Commit {
     pub index: u32,
     /// When it was applied.
     pub created: Timestamp,
+    /// Whether it is the one that new deployments get.
+    pub default: bool,
     /// How many deployments run it.
     pub deployments: usize,
+}
+
+/// All that is in a commit.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct CommitContents {
+    /// The commit id.
+    pub id: String,
+    /// Its place in the history, from 1.
+    pub index: u32,
+    /// The Markdown.
+    pub text: String,
+    /// The files that it ships.
+    pub files: Vec<GuestFile>,
+}
+
+/// One line of a unit's history.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Event {
+    /// When it happened.
+    pub time: Timestamp,
+    /// The unit, or what its deployment was called then.
+    pub subject: String,
+    /// The id of that deployment.
+    pub deployment: Option<String>,
+    /// What happened, and why.
+    pub text: String,
 }
 
 /// Which of a deployment's logs to read. The default is all that there are now.
@@ -120,6 +160,8 @@ pub struct LogOptions {
     pub follow: bool,
     /// Start this many lines before the end.
     pub tail: Option<usize>,
+    /// Only the lines of this source: a journal input's key, a service or a block.
+    pub source: Option<String>,
 }
 
 /// One line that a deployment printed.
@@ -128,7 +170,7 @@ pub struct LogOptions {
 pub struct LogLine {
     /// When its node received it.
     pub time: Timestamp,
-    /// What printed it: a block such as `initial:12`, a service, `pci` or `node`.
+    /// What printed it: a block such as `initial:12`, a service, a journal input, `pci` or `node`.
     pub source: String,
     /// The line, without its end.
     pub text: String,
@@ -142,7 +184,28 @@ impl LogLine {
 }
 
 #[cfg(any(feature = "client", feature = "server"))]
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Count {
-    pub(crate) count: u32,
+pub(crate) use self::small::*;
+
+/// The bodies that the client's methods take apart or put together.
+#[cfg(any(feature = "client", feature = "server"))]
+mod small {
+    use serde::{Deserialize, Serialize};
+
+    macro_rules! bodies {
+        ($($name:ident { $($field:ident: $kind:ty),* })*) => {$(
+            #[derive(Debug, Serialize, Deserialize)]
+            pub(crate) struct $name { $(pub(crate) $field: $kind),* }
+        )*};
+    }
+
+    bodies! {
+        Count { count: u32 }
+        ByHand { commit: Option<String>, count: u32 }
+        ToCommit { commit: Option<String> }
+        Tags { tags: Vec<String> }
+        Protection { protected: bool }
+        DiskList { disks: Vec<crate::DiskStatus> }
+        SnapshotList { snapshots: Vec<crate::Snapshot> }
+        EventList { events: Vec<crate::Event> }
+    }
 }

@@ -25,7 +25,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     control.register_node(NodeOffer::new("local", "local", "sandbox")).await?;
 
     let pod = PodSource::new("shop", vec![SourceFile::new("web.md", UNIT)]);
-    for change in control.plan("acme", &pod).await?.changes {
+    for change in control.dry_run().apply("acme", &pod).await?.changes {
         println!("{} {} {} {}", change.action.as_str(), change.kind, change.name, change.detail);
     }
     Ok(())

@@ -7,6 +7,7 @@ use std::fmt;
 
 use chacha20poly1305::aead::{Aead, KeyInit, Payload};
 use chacha20poly1305::{XChaCha20Poly1305, XNonce};
+use sha2::{Digest, Sha256};
 
 use crate::records::{Key, Record, Table};
 use crate::{ControlError, Write};
@@ -15,13 +16,15 @@ const FORMAT_KEY: &str = "format";
 const FORMAT: &str = "1";
 const NONCE_BYTES: usize = 24;
 
-const TABLES: [(Table, &str); 8] = [
+const TABLES: [(Table, &str); 10] = [
     (Table::Node, "node"),
     (Table::Pod, "pod"),
     (Table::Unit, "unit"),
     (Table::Commit, "commit"),
     (Table::Deployment, "deployment"),
     (Table::Report, "report"),
+    (Table::Event, "event"),
+    (Table::Disk, "disk"),
     (Table::Resource, "resource"),
     (Table::Sealed, "sealed"),
 ];
@@ -44,6 +47,13 @@ impl SealingKey {
     /// The bytes to keep.
     pub fn to_bytes(&self) -> [u8; 32] {
         self.0
+    }
+
+    /// Names the key without giving it away.
+    pub fn fingerprint(&self) -> String {
+        hex::encode(
+            &Sha256::new().chain_update("pods sealing key").chain_update(self.0).finalize()[..8],
+        )
     }
 
     fn cipher(&self) -> XChaCha20Poly1305 {

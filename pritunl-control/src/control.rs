@@ -16,7 +16,7 @@ use crate::{
 ///
 /// Each request is one transaction, planning included: it happens whole or not at all.
 #[derive(Clone)]
-pub struct Control(Arc<Shared>);
+pub struct Control(Arc<Shared>, Mode);
 
 struct Shared {
     settings: ControlBuilder,
@@ -56,7 +56,10 @@ impl ControlBuilder {
     /// Reads the store, and gives an empty one the default zone, shape and image.
     pub async fn open(self) -> Result<Control, ControlError> {
         let world = watch::Sender::new(World::default());
-        let control = Control(Arc::new(Shared { settings: self, world, writing: Mutex::new(()) }));
+        let control = Control(
+            Arc::new(Shared { settings: self, world, writing: Mutex::new(()) }),
+            Mode::Commit,
+        );
         control.reload().await?;
         control.transact(defaults::install).await?;
         Ok(control)
@@ -76,6 +79,17 @@ impl Control {
         ControlBuilder { store, key, clock: Arc::new(SystemClock), probe: None, seed: None }
     }
 
+    /// A handle whose requests say what they would do, and change nothing. That includes every
+    /// step of a rollout, taking each batch to become healthy.
+    #[must_use]
+    pub fn dry_run(&self) -> Self {
+        Self(Arc::clone(&self.0), Mode::DryRun)
+    }
+
+    pub(crate) fn storage(&self) -> (&dyn Store, &SealingKey) {
+        (&*self.0.settings.store, &self.0.settings.key)
+    }
+
     /// The newest world.
     pub fn world(&self) -> World {
         self.0.world.borrow().clone()
@@ -89,7 +103,8 @@ impl Control {
     }
 
     /// Keeps the world in step with commits that were not seen through here: another process's,
-    /// or that of a request that was dropped halfway. It returns only if the store fails.
+    /// or that of a request that was dropped halfway. It also keeps rollouts' time limits, for which
+    /// it needs tokio's timers. It returns only if the store fails.
     pub async fn follow(&self) -> ControlError {
         loop {
             if let Err(error) = self.follow_once().await {
@@ -99,8 +114,19 @@ impl Control {
     }
 
     async fn follow_once(&self) -> Result<(), ControlError> {
-        let seen = self.world().revision;
-        let next = self.0.settings.store.watch(seen).await;
+        let (seen, deadline) =
+            (self.world().revision, self.world().indexes.deadlines.get_min().copied());
+        let watch = self.0.settings.store.watch(seen);
+        let next = match deadline {
+            None => watch.await,
+            Some((deadline, _)) => {
+                let left = deadline.duration_since(self.0.settings.clock.now()).try_into();
+                match tokio::time::timeout(left.unwrap_or_default(), watch).await {
+                    Ok(next) => next,
+                    Err(_) => return self.tick_or_pause().await,
+                }
+            }
+        };
         let _writing = self.0.writing.lock().await;
         let mut world = self.world();
         match next {
@@ -113,6 +139,14 @@ impl Control {
             Err(StoreError::Compacted) => self.reload().await,
             Err(error) => Err(error.into()),
         }
+    }
+
+    /// A store that is full now may have room later, and is no reason to give up.
+    async fn tick_or_pause(&self) -> Result<(), ControlError> {
+        if self.tick().await.is_err() {
+            tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+        }
+        Ok(())
     }
 
     async fn reload(&self) -> Result<(), ControlError> {
@@ -128,14 +162,13 @@ impl Control {
         &self,
         request: impl Fn(&mut Draft) -> Result<(), ControlError> + Sync,
     ) -> Result<Outcome, ControlError> {
-        self.transact_as(Mode::Commit, request, |_, blocked| refusal(&blocked)).await
+        self.transact_as(request, |_, blocked| refusal(&blocked)).await
     }
 
     /// Runs `request` on the newest world until no other writer gets in between. `refuse` words
     /// the error if a node port turns out to be taken.
     pub(crate) async fn transact_as(
         &self,
-        mode: Mode,
         request: impl Fn(&mut Draft) -> Result<(), ControlError> + Sync,
         refuse: impl Fn(&Draft, Vec<Blocked>) -> ControlError + Sync,
     ) -> Result<Outcome, ControlError> {
@@ -143,13 +176,13 @@ impl Control {
         loop {
             let base = self.world();
             let mut draft =
-                Draft::new(base.clone(), self.0.settings.clock.now(), self.seed(&base)?);
+                Draft::new(base.clone(), self.0.settings.clock.now(), self.seed(&base)?, self.1);
             request(&mut draft)?;
             let taken = self.taken_ports(&draft).await;
             if !taken.is_empty() {
                 return Err(refuse(&draft, taken));
             }
-            if mode == Mode::Commit {
+            if self.1 == Mode::Commit {
                 match self.store(&base, &mut draft).await {
                     Err(ControlError::Store(StoreError::Conflict)) => {
                         self.reload().await?;
@@ -186,8 +219,8 @@ impl Control {
 
     async fn taken_ports(&self, draft: &Draft) -> Vec<Blocked> {
         let mut taken = Vec::new();
-        for unit in draft.claimants.iter().filter_map(|id| draft.world.unit(*id)) {
-            let Some(commit) = draft.world.commit(unit.commit) else { continue };
+        for commit in draft.claimants.iter().filter_map(|id| draft.world.commit(*id)) {
+            let Some(unit) = draft.world.unit(commit.unit) else { continue };
             for (index, port) in commit.spec.machine.node_ports.iter().enumerate() {
                 let (transport, number) = (port.protocol, port.external_port);
                 let mut obstacle = draft.world.foreign_claim(unit, port);

@@ -51,7 +51,7 @@ pub(crate) fn organization(draft: &mut Draft, name: &str) -> Result<(), ControlE
     Ok(())
 }
 
-pub(crate) fn check_name(kind: Kind, name: &str) -> Result<(), ControlError> {
+pub(crate) fn check_name(kind: impl std::fmt::Display, name: &str) -> Result<(), ControlError> {
     if is_valid_name(name) {
         return Ok(());
     }

@@ -5,9 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use pritunl_spec::Kind;
 
+use crate::control::{Mode, refusal};
 use crate::id::IdSource;
+use crate::planner::Planner;
 use crate::records::{Key, Record};
-use crate::{Action, Blocked, Change, Id, Outcome, Step, World, plan};
+use crate::{
+    Action, Blocked, Change, Condition, ControlError, Deployment, Id, Outcome, Report, Stage, Step,
+    World,
+};
 
 /// A record to put, or with `None`, to delete.
 pub(crate) type Edit = (Key, Option<Record>);
@@ -16,20 +21,22 @@ pub(crate) struct Draft {
     pub(crate) world: World,
     pub(crate) now: Timestamp,
     pub(crate) outcome: Outcome,
-    /// Units whose node ports must be free for this transaction to go ahead.
+    /// Commits whose node ports must be free for this transaction to go ahead.
     pub(crate) claimants: BTreeSet<Id>,
+    mode: Mode,
     ids: IdSource,
     seed: u64,
     touched: BTreeSet<Key>,
 }
 
 impl Draft {
-    pub(crate) fn new(world: World, now: Timestamp, seed: u64) -> Self {
+    pub(crate) fn new(world: World, now: Timestamp, seed: u64, mode: Mode) -> Self {
         Self {
             world,
             now,
             outcome: Outcome::default(),
             claimants: BTreeSet::new(),
+            mode,
             // The planner draws from `seed` itself.
             ids: IdSource::new(!seed),
             seed,
@@ -56,41 +63,123 @@ impl Draft {
         self.outcome.changes.push(change);
     }
 
-    /// Runs the planner for these units and takes its steps. Call it once a transaction.
+    /// Tells of a change to a unit or one of its deployments, and keeps it in the unit's history.
+    pub(crate) fn tell_and_log(
+        &mut self,
+        action: Action,
+        (unit, deployment): (Id, Option<Id>),
+        name: &str,
+        detail: &str,
+    ) {
+        let kind = if deployment.is_some() { Kind::Instance } else { Kind::Unit };
+        self.tell(action, kind, name, detail);
+        let text = match (action, detail) {
+            (Action::Update, _) => detail.to_owned(),
+            (_, "") => action.as_str().to_owned(),
+            _ => format!("{}: {detail}", action.as_str()),
+        };
+        self.log(unit, deployment, name, text);
+    }
+
+    /// Brings these units to what they ask for, as far as can be done now.
     pub(crate) fn settle(&mut self, units: &[Id]) -> Vec<Blocked> {
-        let plan = plan(&self.world, units, self.now, self.seed);
-        for step in &plan.steps {
+        let settled = self.decide(|planner| {
+            units.iter().for_each(|unit| planner.settle(*unit));
+            Ok(())
+        });
+        settled.err().unwrap_or_default()
+    }
+
+    /// Like [`settle`](Self::settle), for a request that fails if a unit is blocked.
+    pub(crate) fn settle_or_refuse(&mut self, units: &[Id]) -> Result<(), ControlError> {
+        match self.settle(units).as_slice() {
+            [] => Ok(()),
+            blocked => Err(refusal(blocked)),
+        }
+    }
+
+    /// Takes the steps that `decide` has a planner make.
+    pub(crate) fn decide<T>(
+        &mut self,
+        decide: impl FnOnce(&mut Planner) -> Result<T, Vec<Blocked>>,
+    ) -> Result<T, Vec<Blocked>> {
+        let mut planner = Planner::new(&self.world, self.now, self.seed);
+        self.seed = self.seed.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let decided = decide(&mut planner);
+        let (mut labels, mut labelled) = (BTreeMap::new(), BTreeSet::new());
+        for (step, why) in planner.plan.steps {
             for edit in step.writes(&self.world) {
                 self.edit(edit);
             }
+            let subject =
+                subject(&step).and_then(|it| Some((it.0, self.world.deployment(it.1)?.clone())));
+            if let Some((action, deployment)) = subject {
+                // Once for each unit, and as they are when the plan is through.
+                if labelled.insert(deployment.unit) {
+                    labels.append(&mut planner.world.labels(&[deployment.unit]));
+                }
+                let label = labels.get(&deployment.id).cloned().unwrap_or_default();
+                self.tell_of(action, &deployment, &label, why);
+            } else if let (Step::Update(unit), false) = (&step, why.is_empty()) {
+                self.tell_and_log(Action::Update, (unit.id, None), &unit.name, &why);
+            }
         }
-        let mut labels = self.world.labels(units);
-        for step in &plan.steps {
-            self.tell_of(step, &mut labels);
-        }
-        plan.blocked
+        decided.and_then(|it| {
+            if planner.plan.blocked.is_empty() { Ok(it) } else { Err(planner.plan.blocked) }
+        })
     }
 
-    fn tell_of(&mut self, step: &Step, labels: &mut BTreeMap<Id, String>) {
-        let (action, id) = match step {
-            Step::Create(deployment) => (Action::Create, deployment.id),
-            Step::Destroy(id) => (Action::Destroy, *id),
-            Step::Forget(_) | Step::ForgetUnit(_) => return,
-        };
-        let Some(deployment) = self.world.deployment(id) else { return };
-        let node = self.world.node(deployment.node).map_or("", |node| &node.offer.name);
-        let detail = format!("{} on {node} ({})", deployment.address, deployment.runtime);
-        let label = labels.remove(&id).unwrap_or_default();
+    fn tell_of(&mut self, action: Action, deployment: &Deployment, label: &str, why: String) {
+        let mut parts = Vec::new();
+        if matches!(action, Action::Create | Action::Migrate) {
+            self.claimants.insert(deployment.commit);
+        }
         if action == Action::Create {
-            self.claimants.insert(deployment.unit);
+            let node = self.world.node(deployment.node).map_or("", |node| &node.offer.name);
+            parts.push(format!("{} on {node} ({})", deployment.address, deployment.runtime));
         }
-        self.tell(action, Kind::Instance, &label, detail);
+        if matches!(action, Action::Create | Action::Restore) {
+            let disks = deployment.disks.iter().filter_map(|id| self.world.disk(*id));
+            parts.extend(disks.map(|disk| format!("disk {}", disk.label())));
+        }
+        parts.extend(Some(why).filter(|why| !why.is_empty()));
+        self.tell_and_log(action, (deployment.unit, Some(deployment.id)), label, &parts.join(", "));
     }
 
-    /// Marks every deployment of these units as one to wait for.
+    /// In a dry run, plays the nodes until these units' rollouts are through, so that every step shows.
+    pub(crate) fn rehearse(&mut self, units: &[Id]) {
+        let is_rolling = |world: &World, id: &Id| {
+            world
+                .unit(*id)
+                .and_then(|it| it.rollout.as_ref())
+                .is_some_and(|it| it.state.is_active())
+        };
+        while self.mode == Mode::DryRun && units.iter().any(|id| is_rolling(&self.world, id)) {
+            let (world, told) = (self.world.clone(), self.outcome.changes.len());
+            for deployment in units.iter().flat_map(|unit| world.deployments_of(*unit)) {
+                let stage = match deployment {
+                    Deployment { destroying: true, .. } => Stage::Destroyed,
+                    Deployment { archived: true, .. } => Stage::Archived,
+                    _ => Stage::Running,
+                };
+                let mut report = Report::new(deployment, stage, Condition::Healthy);
+                let standing =
+                    world.report(deployment.id).filter(|it| it.reboots >= deployment.reboots);
+                report.booted = standing.and_then(|it| it.booted).or(report.booted);
+                self.put(report);
+            }
+            self.settle(units);
+            if self.outcome.changes.len() == told {
+                return;
+            }
+        }
+    }
+
+    /// Marks these units as ones to wait for, with whatever deployments they come to have.
     pub(crate) fn concern(&mut self, units: &[Id]) {
         let deployments = units.iter().flat_map(|unit| self.world.indexes.deployments_of(*unit));
         self.outcome.deployments.extend(deployments);
+        self.outcome.units.extend(units);
     }
 
     /// The records that differ from `base`.
@@ -101,4 +190,17 @@ impl Draft {
         let now = self.touched.iter().map(|key| (*key, self.world.record(*key)));
         now.filter(|(key, record)| base.record(*key) != *record)
     }
+}
+
+/// The deployment that a step does something to, of the kind that users are told.
+fn subject(step: &Step) -> Option<(Action, Id)> {
+    Some(match step {
+        Step::Create(deployment) => (Action::Create, deployment.id),
+        Step::Migrate(deployment) => (Action::Migrate, deployment.id),
+        Step::Reboot(id) => (Action::Reboot, *id),
+        Step::Archive(id) => (Action::Archive, *id),
+        Step::Restore(id, _) => (Action::Restore, *id),
+        Step::Destroy(id) => (Action::Destroy, *id),
+        Step::Release(_) | Step::Forget(_) | Step::Update(_) | Step::ForgetUnit(_) => return None,
+    })
 }

@@ -1,6 +1,6 @@
 //! What a unit can ask for that not every node can honour.
 
-use pritunl_spec::{CloudType, UnitKind, UnitSpec};
+use pritunl_spec::{CloudType, InputSource, Mount, MountSource, UnitKind, UnitSpec};
 use serde::{Deserialize, Serialize};
 
 /// Something that a unit may ask for and a node may offer. Asking without an offer is an error.
@@ -18,14 +18,22 @@ pub enum Feature {
     FullMachine,
     /// `publicAddress` and `publicAddress6`.
     PublicAddress,
-    /// `mounts`.
-    Mounts,
-    /// `plan` and `failover`.
-    Plans,
+    /// Mounts of disks.
+    Disks,
+    /// Disks with a size and a file system. Without this they are plain folders.
+    DiskImages,
+    /// Disks with `filesystem: xfs`.
+    Xfs,
+    /// Disks with `iops` or `throughput`.
+    DiskLimits,
+    /// Disks with an `encryptionKey`.
+    Encryption,
+    /// Mounts of host paths.
+    HostPaths,
     /// A `domain` document.
     Domains,
-    /// A `journal` document.
-    Journals,
+    /// A `journal` input of type `systemd`.
+    Systemd,
     /// A unit of kind `image`.
     Builds,
 }
@@ -39,10 +47,14 @@ impl Feature {
             Self::HostAddress => "a daemon that runs as root",
             Self::FullMachine => "the qemu runtime, which this version of Pods does not have",
             Self::PublicAddress => "address blocks, which this version of Pods does not have",
-            Self::Mounts => "disks and host paths, which this version of Pods does not have",
-            Self::Plans => "plans and failover, which this version of Pods does not have",
+            Self::Disks => "a node with somewhere to keep disks",
+            Self::DiskImages => "the microvm runtime, or root with loop devices and mkfs.ext4",
+            Self::Xfs => "mkfs.xfs on the host (xfsprogs), and a kernel with XFS",
+            Self::DiskLimits => "the microvm runtime",
+            Self::Encryption => "root, cryptsetup and a kernel with the device mapper",
+            Self::HostPaths => "the sandbox runtime, or virtiofsd",
             Self::Domains => "DNS providers, which this version of Pods does not have",
-            Self::Journals => "journal inputs, which this version of Pods does not have",
+            Self::Systemd => "an image with systemd, which this version of Pods does not have",
             Self::Builds => "image builds, which this version of Pods does not have",
         }
     }
@@ -53,6 +65,9 @@ impl Feature {
 pub(crate) fn demands(spec: &UnitSpec) -> impl Iterator<Item = (Feature, &'static str)> {
     let machine = &spec.machine;
     let on = |flag: Option<bool>| flag == Some(true);
+    let (mounts, mut inputs) =
+        (|| machine.mounts.iter(), spec.journal.iter().flat_map(|it| &it.inputs));
+    let is_disk = |it: &Mount| matches!(it.source, MountSource::Disks(_));
     let other_system = machine.cloud_type.is_some_and(|it| it != CloudType::Linux);
     [
         (machine.kind == UnitKind::Image, Feature::Builds, "machine.kind"),
@@ -69,11 +84,14 @@ pub(crate) fn demands(spec: &UnitSpec) -> impl Iterator<Item = (Feature, &'stati
         (other_system, Feature::FullMachine, "machine.cloudType"),
         (on(machine.public_address), Feature::PublicAddress, "machine.publicAddress"),
         (on(machine.public_address6), Feature::PublicAddress, "machine.publicAddress6"),
-        (!machine.mounts.is_empty(), Feature::Mounts, "machine.mounts"),
-        (machine.plan.is_some(), Feature::Plans, "machine.plan"),
-        (machine.failover.is_some(), Feature::Plans, "machine.failover"),
+        (mounts().any(is_disk), Feature::Disks, "machine.mounts"),
+        (!mounts().all(is_disk), Feature::HostPaths, "machine.mounts"),
         (spec.domain.is_some(), Feature::Domains, "domain"),
-        (spec.journal.is_some(), Feature::Journals, "journal"),
+        (
+            inputs.any(|it| !matches!(it.source, InputSource::File { .. })),
+            Feature::Systemd,
+            "journal",
+        ),
     ]
     .into_iter()
     .filter_map(|(asked, feature, path)| asked.then_some((feature, path)))

@@ -24,37 +24,48 @@
 //! ```
 
 mod apply;
+mod backup;
 mod clock;
 mod codec;
 mod control;
 mod credentials;
 mod defaults;
+mod disk;
 mod draft;
 mod error;
 mod feature;
+mod history;
 mod id;
+mod impact;
 mod node;
 mod operations;
 mod outcome;
 mod planner;
+mod plans;
 mod ports;
 mod records;
+mod rollout;
 mod store;
 mod world;
 
 pub use apply::PodSource;
+pub use backup::Backup;
 pub use clock::{Clock, FixedClock, SystemClock};
 pub use codec::SealingKey;
 pub use control::{Control, ControlBuilder};
+pub use disk::{DEFAULT_DISK_CLASS, Disk, DiskForm};
 pub use error::ControlError;
 pub use feature::Feature;
+pub use history::Event;
 pub use id::Id;
-pub use node::{HostNetwork, NodeOffer};
+pub use node::{HostNetwork, NodeOffer, Share};
 pub use outcome::{Action, Change, Finding, Outcome};
 pub use planner::{Blocked, Plan, Step, plan};
+pub use plans::PlanWatch;
 pub use ports::{PortProbe, PortRanges};
 pub use records::{Commit, Condition, Deployment, Node, Pod, Report, Stage, Unit};
+pub use rollout::{Rollout, RolloutOptions, RolloutState, Strategy};
 #[cfg(feature = "embedded")]
 pub use store::EmbeddedStore;
 pub use store::{Batch, MemoryStore, Store, StoreError, Write};
-pub use world::{Selection, Vpc, World};
+pub use world::{Awaited, Selection, Vpc, World};

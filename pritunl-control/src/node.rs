@@ -1,12 +1,15 @@
 //! What a node says of itself.
 
 use std::collections::BTreeSet;
+use std::fmt;
 use std::net::{IpAddr, Ipv4Addr};
+use std::path::Path;
+use std::str::FromStr;
 
 use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
 
-use crate::{Feature, PortRanges};
+use crate::{ControlError, Feature, PortRanges};
 
 const DEFAULT_CAPACITY: u32 = 1000;
 const DEFAULT_VPC_CAPACITY: usize = 62;
@@ -33,6 +36,10 @@ pub struct NodeOffer {
     pub capacity: u32,
     /// The most VPCs that its deployments may be in.
     pub vpc_capacity: usize,
+    /// The storage classes that it can keep disks in.
+    pub disk_classes: BTreeSet<String>,
+    /// The folders that units may mount, or mount parts of.
+    pub shares: Vec<Share>,
 }
 
 impl NodeOffer {
@@ -53,7 +60,51 @@ impl NodeOffer {
             addresses: Vec::new(),
             capacity: DEFAULT_CAPACITY,
             vpc_capacity: DEFAULT_VPC_CAPACITY,
+            disk_classes: BTreeSet::new(),
+            shares: Vec::new(),
         }
+    }
+
+    /// The innermost share that holds a path and is open to an organisation.
+    pub fn share_of(&self, organization: &str, path: &str) -> Option<&Share> {
+        let open = self
+            .shares
+            .iter()
+            .filter(|it| it.organization.as_ref().is_none_or(|it| it == organization));
+        open.filter(|it| Path::new(path).starts_with(&it.path)).max_by_key(|it| it.path.len())
+    }
+}
+
+/// A folder of a node that `host_path` mounts may lie in. It is written `[ORGANISATION:]/PATH`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Share {
+    /// The one organisation that it is for, or `None` for all.
+    pub organization: Option<String>,
+    /// An absolute path.
+    pub path: String,
+}
+
+impl FromStr for Share {
+    type Err = ControlError;
+
+    fn from_str(text: &str) -> Result<Self, ControlError> {
+        let named = text.split_once(':').filter(|_| !text.starts_with('/'));
+        let (organization, path) = named.map_or((None, text), |(a, b)| (Some(a.to_owned()), b));
+        if !path.starts_with('/') || path.split('/').any(|part| part == "..") {
+            return Err(ControlError::refused(
+                "share_invalid",
+                "write an absolute path without `..`, or `ORGANISATION:/PATH`",
+            ));
+        }
+        Ok(Self { organization, path: path.to_owned() })
+    }
+}
+
+impl fmt::Display for Share {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.organization.iter().try_for_each(|it| write!(f, "{it}:"))?;
+        f.write_str(&self.path)
     }
 }
 

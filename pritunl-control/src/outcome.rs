@@ -18,6 +18,10 @@ pub struct Outcome {
     pub notes: Vec<String>,
     /// The deployments that the request concerns, to wait for.
     pub deployments: Vec<Id>,
+    /// The units that it concerns as a whole, with whatever deployments they come to have.
+    pub units: Vec<Id>,
+    /// Those of them whose rollout it began.
+    pub rollouts: Vec<Id>,
 }
 
 /// One change.
@@ -44,6 +48,9 @@ pub enum Action {
     Destroy,
     Reboot,
     Retry,
+    Migrate,
+    Archive,
+    Restore,
 }
 
 impl Action {
@@ -55,6 +62,9 @@ impl Action {
             Self::Destroy => "destroy",
             Self::Reboot => "reboot",
             Self::Retry => "retry",
+            Self::Migrate => "migrate",
+            Self::Archive => "archive",
+            Self::Restore => "restore",
         }
     }
 }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use pritunl_spec::{CommitId, Declaration, Kind, UnitSpec};
 use serde::{Deserialize, Serialize};
 
-use crate::{Id, NodeOffer};
+use crate::{Disk, Event, Id, NodeOffer, Rollout};
 
 /// A group of units, applied together.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,6 +19,8 @@ pub struct Pod {
     pub organization: String,
     /// Unique in the organisation.
     pub name: String,
+    /// It has been deleted, and goes with its last unit.
+    pub removed: bool,
 }
 
 /// One Markdown file over time.
@@ -37,6 +39,12 @@ pub struct Unit {
     pub file_count: u32,
     /// The commit that new deployments get.
     pub commit: Id,
+    /// The last commit in its history. After a rollback, new deployments get another.
+    pub newest: Id,
+    /// The deployment that last claimed or was given its primary slot, which may be gone.
+    pub primary: Option<Id>,
+    /// Its latest rollout.
+    pub rollout: Option<Rollout>,
     /// Its file is gone, and it goes with its last deployment.
     pub removed: bool,
 }
@@ -97,12 +105,37 @@ pub struct Deployment {
     pub processors: u32,
     /// How much memory it may use, in MiB.
     pub memory: u32,
+    /// The size of its root in GiB, if its first commit set one.
+    pub disk_size: Option<u32>,
+    /// The disks that it holds, one for each of its commit's disk mounts.
+    pub disks: Vec<Id>,
+    /// Those that it held before it was archived.
+    pub(crate) former_disks: Vec<Id>,
+    /// Its tags, in order.
+    pub tags: Vec<String>,
+    /// It stands outside its unit's count.
+    pub by_hand: bool,
     /// How many reboots have been asked for.
     pub reboots: u64,
     /// How many retries have been asked for.
     pub retries: u64,
+    /// Its plan has stopped it, until the next reboot.
+    pub halted: bool,
+    /// It is to be stopped, and to give up its disks.
+    pub archived: bool,
     /// It is to be stopped and erased.
     pub destroying: bool,
+}
+
+impl Deployment {
+    /// Whether its node is to keep a guest running.
+    pub fn should_run(&self) -> bool {
+        !self.halted && !self.archived && !self.destroying
+    }
+
+    pub(crate) fn is_counted(&self) -> bool {
+        !self.by_hand && !self.archived && !self.destroying
+    }
 }
 
 /// Where a deployment is in its life, as its node sees it.
@@ -118,6 +151,8 @@ pub enum Stage {
     Stopping,
     /// Not running.
     Stopped,
+    /// Not running, because it is archived. Its disks are detached.
+    Archived,
     /// Stopped and erased, so it can be forgotten.
     Destroyed,
 }
@@ -155,13 +190,18 @@ pub struct Report {
     pub reboots: u64,
     /// The [`Deployment::retries`] that have been acted on.
     pub retries: u64,
+    /// The commit that its guest booted with.
+    pub booted: Option<Id>,
+    /// The commit that its condition is a verdict on, once its guest has said.
+    pub judged: Option<Id>,
 }
 
 impl Report {
     /// A report that takes every request made so far of the deployment as acted on.
     pub fn new(deployment: &Deployment, stage: Stage, condition: Condition) -> Self {
-        let Deployment { id, reboots, retries, .. } = *deployment;
-        Self { deployment: id, stage, condition, detail: None, reboots, retries }
+        let Deployment { id, commit, reboots, retries, .. } = *deployment;
+        let (booted, judged) = (Some(commit), Some(commit));
+        Self { deployment: id, stage, condition, detail: None, reboots, retries, booted, judged }
     }
 
     /// Adds what it is doing, or what is wrong.
@@ -212,6 +252,8 @@ pub(crate) enum Table {
     Commit,
     Deployment,
     Report,
+    Event,
+    Disk,
     Resource,
     /// Resources that are stored encrypted.
     Sealed,
@@ -228,6 +270,8 @@ pub(crate) enum Record {
     Commit(Arc<Commit>),
     Deployment(Arc<Deployment>),
     Report(Arc<Report>),
+    Event(Arc<Event>),
+    Disk(Arc<Disk>),
     Resource(Arc<Resource>),
 }
 
@@ -240,6 +284,8 @@ impl Record {
             Self::Commit(it) => (Table::Commit, it.id),
             Self::Deployment(it) => (Table::Deployment, it.id),
             Self::Report(it) => (Table::Report, it.deployment),
+            Self::Event(it) => (Table::Event, it.id),
+            Self::Disk(it) => (Table::Disk, it.id),
             Self::Resource(it) => it.key(),
         }
     }
@@ -262,4 +308,4 @@ macro_rules! into_record {
     )*};
 }
 
-into_record!(Node, Pod, Unit, Commit, Deployment, Report, Resource);
+into_record!(Node, Pod, Unit, Commit, Deployment, Report, Event, Disk, Resource);

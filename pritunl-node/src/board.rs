@@ -6,6 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use pritunl_agent::Agent;
 use pritunl_control::Id;
 use tokio::sync::watch;
+use tokio::time::Instant;
 
 use crate::logs::LogSource;
 use crate::orders::Orders;
@@ -35,6 +36,8 @@ pub(crate) struct Progress {
     pub(crate) starting: bool,
     /// The generation whose reloads have finished, while the guest is one that runs reloads.
     pub(crate) reloaded: Option<u64>,
+    /// When the guest last answered a ping.
+    pub(crate) heard: Option<Instant>,
 }
 
 impl Board {

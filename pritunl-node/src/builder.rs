@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use pritunl_control::{
-    Condition, Control, Feature, HostNetwork, Id, NodeOffer, PortProbe, PortRanges, Report, Stage,
+    Condition, Control, DiskForm, Feature, HostNetwork, Id, NodeOffer, PortProbe, PortRanges,
+    Report, Share, Stage,
 };
 use pritunl_net::Network;
 
@@ -17,7 +18,7 @@ use crate::error::{Doing, chain};
 use crate::reconciler::Reconciler;
 use crate::reporter::Reporter;
 use crate::supervisor::Services;
-use crate::{Guest, Node, NodeError, Runtime, topology};
+use crate::{DiskStore, Guest, Node, NodeError, Runtime, Storage, topology};
 
 /// Configures a [`Node`].
 pub struct NodeBuilder {
@@ -26,6 +27,7 @@ pub struct NodeBuilder {
     network: Arc<dyn Network>,
     log_folder: PathBuf,
     offer: NodeOffer,
+    disks: Option<DiskStore>,
 }
 
 impl Node {
@@ -37,7 +39,7 @@ impl Node {
         log_folder: impl Into<PathBuf>,
     ) -> NodeBuilder {
         let offer = NodeOffer::new("local", "local", runtime.name());
-        NodeBuilder { control, runtime, network, log_folder: log_folder.into(), offer }
+        NodeBuilder { control, runtime, network, log_folder: log_folder.into(), offer, disks: None }
     }
 }
 
@@ -53,6 +55,20 @@ impl NodeBuilder {
     #[must_use]
     pub fn node_ports(mut self, ports: PortRanges) -> Self {
         self.offer.node_ports = ports;
+        self
+    }
+
+    /// Lets units have persistent disks, which are kept in this store.
+    #[must_use]
+    pub fn disks(mut self, store: DiskStore) -> Self {
+        self.offer.disk_classes = store.classes();
+        Self { disks: Some(store), ..self }
+    }
+
+    /// Lets units mount this folder, or any below it.
+    #[must_use]
+    pub fn share(mut self, share: Share) -> Self {
+        self.offer.shares.push(share);
         self
     }
 
@@ -74,9 +90,13 @@ impl NodeBuilder {
         }
         let board = Arc::new(Board::default());
         board.shutting_down.send_replace(shutting_down);
-        let Self { control, runtime, network, log_folder, .. } = self;
+        let Self { control, runtime, network, log_folder, disks, .. } = self;
+        let has_images = runtime.features().contains(&Feature::DiskImages);
+        let form = if has_images { DiskForm::Image } else { DiskForm::Folder };
+        let storage = Storage { control: control.clone(), node: id, store: disks, form };
         let reporter = Reporter::spawn(control.clone());
-        let services = Services { runtime, network, board, reporter };
+        let services =
+            Services { runtime, network, control: control.clone(), storage, board, reporter };
         let reconciler =
             Reconciler::new(control.clone(), id, services.clone(), log_folder, adopted);
         Ok(Node::new(control, services, reconciler))
@@ -87,6 +107,7 @@ impl NodeBuilder {
         let mut offer = self.offer.clone();
         offer.features = self.runtime.features();
         offer.features.extend(facts.host_network.map(|_| Feature::HostAddress));
+        offer.features.extend(self.disks.as_ref().map(|_| Feature::Disks));
         offer.host_network =
             facts.host_network.map(|network| HostNetwork::new(network, facts.first_host_address));
 
@@ -128,7 +149,7 @@ impl NodeBuilder {
         let world = self.control.world();
         let reports: Vec<_> = world
             .deployments_on(node)
-            .filter(|it| !it.destroying && !adopted.contains_key(&it.id))
+            .filter(|it| it.should_run() && !adopted.contains_key(&it.id))
             .map(|it| Report::new(it, Stage::Starting, Condition::Unknown).with_detail("starting"))
             .collect();
         self.control.report(&reports).await?;

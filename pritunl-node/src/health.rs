@@ -1,6 +1,6 @@
 //! From what a guest says of itself to what the node reports.
 
-use pritunl_agent::{self as agent, ServiceStatus, Status};
+use pritunl_agent::{self as agent, CheckState, ServiceStatus, Status};
 use pritunl_control::{Condition, Stage};
 use pritunl_spec::Phase;
 
@@ -24,27 +24,33 @@ impl Health {
         Self::new(Stage::Starting, Condition::Unknown, "starting")
     }
 
-    pub(crate) fn stopping() -> Self {
-        Self::new(Stage::Stopping, Condition::Unknown, "stopping")
+    pub(crate) fn stopping(why: &str) -> Self {
+        Self::new(Stage::Stopping, Condition::Unknown, format!("stopping{why}"))
     }
 
     pub(crate) fn of(status: &Status) -> Self {
         let stage = match status.stage {
             agent::Stage::Booting => Stage::Starting,
             agent::Stage::Running => Stage::Running,
-            _ => return Self::stopping(),
+            _ => return Self::stopping(""),
         };
         let down = || status.services.iter().filter(|service| !service.up);
         let failures = status.failures.iter().map(|failure| {
             format!("{} block at line {} failed: {}", failure.phase, failure.line, failure.reason)
         });
+        let checks = status.checks.iter().filter_map(|check| match &check.state {
+            CheckState::Failing(reason) => Some(format!("check {} fails: {reason}", check.name)),
+            _ => None,
+        });
+        let others = status.fault.iter().cloned().chain(checks);
+        let is_failing = others.clone().next().is_some() || !status.failures.is_empty();
         let troubles: Vec<_> =
-            failures.chain(down().filter_map(trouble)).take(MAX_LISTED).collect();
+            failures.chain(down().filter_map(trouble)).chain(others).take(MAX_LISTED).collect();
 
         // Only `reload` blocks run again without being asked to.
         let condition = if status.failures.iter().any(|failure| failure.phase != Phase::Reload) {
             Condition::Failed
-        } else if !status.failures.is_empty() || down().any(|it| it.restarts >= PATIENCE) {
+        } else if is_failing || down().any(|it| it.restarts >= PATIENCE) {
             Condition::Failing
         } else if !troubles.is_empty() {
             Condition::Recovering
@@ -69,7 +75,10 @@ fn activity(status: &Status, stage: Stage) -> String {
             format!("running the {phase} block at line {line}")
         }
         (_, Some(service)) => format!("starting service `{}`", service.name),
-        _ => "starting".to_owned(),
+        _ => match status.checks.iter().find(|it| it.state == CheckState::Pending) {
+            Some(check) if stage == Stage::Running => format!("waiting for check {}", check.name),
+            _ => "starting".to_owned(),
+        },
     }
 }
 

@@ -28,7 +28,9 @@ mod board;
 mod builder;
 #[cfg(feature = "microvm")]
 mod choice;
+mod disks;
 mod error;
+mod files;
 mod health;
 #[cfg(feature = "sandbox")]
 mod host;
@@ -40,18 +42,22 @@ mod memory;
 mod microvm;
 mod node;
 mod orders;
+mod plans;
 mod reconciler;
 mod reporter;
 mod runtime;
 #[cfg(feature = "sandbox")]
 mod sandbox;
+mod storage;
 mod supervisor;
 mod topology;
 
 pub use builder::{NodeBuilder, port_probe};
 #[cfg(feature = "microvm")]
 pub use choice::{Choice, Preference};
+pub use disks::{DiskStore, Snapshot};
 pub use error::NodeError;
+pub use files::write_sparse;
 #[cfg(feature = "sandbox")]
 pub use host::{StaticProgram, UserNamespace};
 pub use logs::{LogEntry, LogReader};
@@ -59,6 +65,7 @@ pub use memory::MemoryRuntime;
 #[cfg(feature = "microvm")]
 pub use microvm::{KernelBuild, KernelBuildError, MicroVm, MicroVmHost};
 pub use node::Node;
-pub use runtime::{Channel, End, Guest, Machine, Runtime};
+pub use runtime::{Channel, DiskImage, End, Guest, Machine, Runtime, Volume, VolumeSource};
 #[cfg(feature = "sandbox")]
 pub use sandbox::Sandbox;
+pub use storage::Storage;

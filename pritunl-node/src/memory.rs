@@ -55,7 +55,7 @@ impl Runtime for MemoryRuntime {
     }
 
     fn features(&self) -> BTreeSet<Feature> {
-        BTreeSet::from([Feature::Limits, Feature::DiskSize])
+        BTreeSet::from([Feature::Limits, Feature::DiskSize, Feature::HostPaths])
     }
 
     fn limitations(&self) -> Vec<String> {
@@ -135,9 +135,11 @@ impl MemoryGuest {
                 let mut status = Status::new();
                 status.stage = Stage::Running;
                 (status.settled, status.retries) = (assignment.generation, assignment.retries);
+                status.judged = Some(assignment.commit.clone());
                 self.0.send_modify(|state| state.assignment = Some(*assignment));
                 Some(GuestMessage::Status(status))
             }
+            HostMessage::Ping => Some(GuestMessage::Alive),
             HostMessage::Exec(id, _) => Some(GuestMessage::Exited(id, 127)),
             HostMessage::Stop => Some(GuestMessage::Exiting(Exit::PowerOff)),
             _ => None,

@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 use crate::board::{Board, Post, Progress};
 use crate::reconciler::Reconciler;
 use crate::supervisor::Services;
-use crate::{LogReader, NodeError};
+use crate::{LogReader, NodeError, Storage};
 
 /// Makes this host match its assignments, on the current tokio runtime.
 ///
@@ -21,21 +21,27 @@ pub struct Node {
     control: Control,
     board: Arc<Board>,
     network: Arc<dyn Network>,
+    storage: Storage,
     limitations: Vec<String>,
     reconciler: Mutex<JoinSet<()>>,
 }
 
 impl Node {
     pub(crate) fn new(control: Control, services: Services, reconciler: Reconciler) -> Self {
-        let Services { runtime, network, board, .. } = services;
+        let Services { runtime, network, board, storage, .. } = services;
         let limitations = [runtime.limitations(), network.facts().limitations].concat();
         let reconciler = Mutex::new(JoinSet::from_iter([reconciler.run()]));
-        Self { control, board, network, limitations, reconciler }
+        Self { control, board, network, storage, limitations, reconciler }
     }
 
     /// What this node cannot provide, and the cure, a sentence each.
     pub fn limitations(&self) -> &[String] {
         &self.limitations
+    }
+
+    /// Its persistent disks.
+    pub fn storage(&self) -> &Storage {
+        &self.storage
     }
 
     /// Waits until the network matches this revision and the guests' views are on their way.

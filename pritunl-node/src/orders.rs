@@ -1,8 +1,9 @@
 //! What the world wants of one deployment, in the terms of its runtime and its agent.
 
 use pritunl_agent::{Assignment, Boot, Interface};
-use pritunl_control::{Deployment, World};
+use pritunl_control::{Awaited, Deployment, World};
 use pritunl_net::{Ipv4Net, Ipv6Net};
+use pritunl_spec::Statement;
 
 use crate::{Machine, topology};
 
@@ -15,6 +16,9 @@ pub(crate) struct Orders {
     pub(crate) assignment: Assignment,
     /// Why the guest must not boot now.
     pub(crate) obstacle: Option<String>,
+    /// The unit that must be healthy before it boots.
+    pub(crate) awaited: Option<Awaited>,
+    pub(crate) statements: Vec<Statement>,
 }
 
 impl Orders {
@@ -30,13 +34,26 @@ impl Orders {
             Assignment::new(world.revision(), commit.hash.as_str(), spec.blocks.clone(), view);
         assignment.stop_timeout = spec.machine.stop_timeout.unwrap_or(assignment.stop_timeout);
         assignment.retries = deployment.retries;
+        assignment.files.clone_from(&spec.files);
+        assignment.checks.clone_from(&spec.machine.health_checks);
+        assignment.inputs.extend(spec.journal.iter().flat_map(|it| it.inputs.clone()));
 
         let mut boot = Boot::new(&spec.machine.name);
         boot.network = Some(interface(world, deployment)?);
 
         let mut machine = Machine::new(deployment.id, deployment.processors, deployment.memory);
-        machine.disk_size = spec.machine.disk_size;
-        Some(Self { deployment: deployment.clone(), machine, boot, assignment, obstacle })
+        machine.disk_size = deployment.disk_size;
+        let (awaited, statements) =
+            (world.awaited(deployment), world.statements(deployment).to_vec());
+        Some(Self {
+            deployment: deployment.clone(),
+            machine,
+            boot,
+            assignment,
+            obstacle,
+            awaited,
+            statements,
+        })
     }
 
     pub(crate) fn generation(&self) -> u64 {

@@ -6,19 +6,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use pritunl_control::{Control, Deployment, Id, World};
+use pritunl_control::{Awaited, Control, Deployment, Id, World};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use crate::Guest;
 use crate::board::{Post, Progress};
 use crate::error::chain;
 use crate::logs::LogWriter;
 use crate::orders::Orders;
 use crate::supervisor::{Services, Supervisor};
 use crate::topology::{self, Port};
+use crate::{Guest, plans};
 
 const RETRY_DELAY: Duration = Duration::from_secs(1);
+const ERASE_RETRY_DELAY: Duration = Duration::from_secs(30);
 
 pub(crate) struct Reconciler {
     control: Control,
@@ -28,8 +29,21 @@ pub(crate) struct Reconciler {
     adopted: BTreeMap<Id, Box<dyn Guest>>,
     supervisors: JoinSet<()>,
     held_ports: BTreeSet<Port>,
-    /// What each deployment's orders were last built from: its view's stamp and its obstacle.
-    built_from: BTreeMap<Id, (Option<u64>, Option<String>)>,
+    /// What each deployment's orders were last built from.
+    built_from: BTreeMap<Id, (Deployment, Inputs)>,
+    /// The stamp of the last world that the network matched in full.
+    network_stamp: Option<u64>,
+    erasing: BTreeSet<Id>,
+    erasers: JoinSet<Id>,
+}
+
+/// What the orders of all deployments of one commit depend on.
+#[derive(Clone, PartialEq)]
+struct Inputs {
+    stamp: Option<u64>,
+    protected: bool,
+    obstacle: Option<String>,
+    awaited: Option<Awaited>,
 }
 
 /// What the network could not do.
@@ -56,6 +70,9 @@ impl Reconciler {
             supervisors: JoinSet::new(),
             held_ports: BTreeSet::new(),
             built_from: BTreeMap::new(),
+            network_stamp: None,
+            erasing: BTreeSet::new(),
+            erasers: JoinSet::new(),
         }
     }
 
@@ -65,14 +82,20 @@ impl Reconciler {
         let mut shutting_down = self.services.board.shutting_down.subscribe();
         loop {
             let world = self.control.world();
-            let obstacles = self.make_network(&world).await;
+            let obstacles = match self.network_stamp == Some(world.network_stamp()) {
+                true => Obstacles::default(),
+                false => self.make_network(&world).await,
+            };
             self.give_orders(&world, &obstacles);
+            self.erase_disks(&world);
             self.services.board.reconciled.send_replace(world.revision());
             if *shutting_down.borrow_and_update() && self.supervisors.is_empty() {
                 return;
             }
             let incomplete = obstacles.general.is_some() || !obstacles.ports.is_empty();
+            self.network_stamp = (!incomplete).then(|| world.network_stamp());
             tokio::select! {
+                Some(Ok(disk)) = self.erasers.join_next() => drop(self.erasing.remove(&disk)),
                 _ = self.control.world_after(world.revision()) => {}
                 _ = shutting_down.changed() => {}
                 Some(_) = self.supervisors.join_next() => {}
@@ -107,19 +130,44 @@ impl Reconciler {
     fn give_orders(&mut self, world: &World, obstacles: &Obstacles) {
         self.services.board.posts().retain(|id, _| world.deployment(*id).is_some());
         self.built_from.retain(|id, _| world.deployment(*id).is_some());
+        let mut shared = BTreeMap::new();
         for deployment in world.deployments_on(self.node) {
-            let inputs = (world.view_stamp(deployment), obstacles.of(world, deployment));
-            if self.built_from.get(&deployment.id) == Some(&inputs) {
+            let inputs = shared.entry(deployment.commit).or_insert_with(|| Inputs {
+                stamp: world.view_stamp(deployment),
+                protected: world.is_protected(deployment),
+                obstacle: obstacles.of(world, deployment),
+                awaited: world.awaited(deployment),
+            });
+            if self
+                .built_from
+                .get(&deployment.id)
+                .is_some_and(|it| (&it.0, &it.1) == (deployment, inputs))
+            {
                 continue;
             }
-            let Some(orders) = Orders::of(world, deployment, inputs.1.clone()) else {
+            let Some(orders) = Orders::of(world, deployment, inputs.obstacle.clone()) else {
                 tracing::error!("deployment {} refers to records that are gone", deployment.id);
                 continue;
             };
-            self.built_from.insert(deployment.id, inputs);
+            self.built_from.insert(deployment.id, (deployment.clone(), inputs.clone()));
             match self.services.board.post(deployment.id) {
                 Some(post) => _ = post.orders.send_if_modified(|old| old.update(orders)),
                 None => self.supervise(world, orders),
+            }
+        }
+    }
+
+    fn erase_disks(&mut self, world: &World) {
+        for disk in world.doomed_disks().filter(|it| it.node == Some(self.node)).map(|it| it.id) {
+            if self.erasing.insert(disk) {
+                let storage = self.services.storage.clone();
+                self.erasers.spawn(async move {
+                    if let Err(error) = storage.erase(disk).await {
+                        tracing::error!("cannot erase disk {disk}: {}", chain(&error));
+                        tokio::time::sleep(ERASE_RETRY_DELAY).await;
+                    }
+                    disk
+                });
             }
         }
     }
@@ -130,11 +178,18 @@ impl Reconciler {
         let (orders, ordered) = watch::channel(orders);
         let (progress, followed) =
             watch::channel(Progress { starting: true, ..Progress::default() });
+        let plan = plans::keep(self.control.clone(), ordered.clone(), followed.clone());
         let post = Post { orders, progress: followed, logs: logs.source() };
         self.services.board.posts().insert(id, post);
         let reported = world.report(id).cloned();
         let supervisor = Supervisor::new(self.services.clone(), ordered, progress, logs, reported);
-        self.supervisors.spawn(supervisor.run(self.adopted.remove(&id)));
+        let life = supervisor.run(self.adopted.remove(&id));
+        self.supervisors.spawn(async {
+            tokio::select! {
+                () = life => {}
+                () = plan => {}
+            }
+        });
     }
 }
 

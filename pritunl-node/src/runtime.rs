@@ -1,10 +1,12 @@
 //! The seam between a node and whatever runs its guests.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use async_trait::async_trait;
 use pritunl_control::{Feature, Id};
 use pritunl_net::Network;
+use pritunl_spec::{Filesystem, Sensitive};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::NodeError;
@@ -82,11 +84,65 @@ pub struct Machine {
     pub memory: u32,
     /// The size of its root in GiB, if the unit sets one.
     pub disk_size: Option<u32>,
+    /// What it mounts beside its root.
+    pub volumes: Vec<Volume>,
 }
 
 impl Machine {
     /// A machine of this size, with no limit on its root.
     pub fn new(id: Id, processors: u32, memory: u32) -> Self {
-        Self { id, processors, memory, disk_size: None }
+        Self { id, processors, memory, disk_size: None, volumes: Vec::new() }
     }
+}
+
+/// Storage that a machine mounts.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Volume {
+    /// Where it appears in the guest.
+    pub path: String,
+    /// What it is on the host.
+    pub source: VolumeSource,
+}
+
+impl Volume {
+    /// A volume from its parts.
+    pub fn new(path: impl Into<String>, source: VolumeSource) -> Self {
+        Self { path: path.into(), source }
+    }
+}
+
+/// What a volume is on the host.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum VolumeSource {
+    /// A persistent disk that is formatted. Its file system may have room to grow into.
+    Image(DiskImage),
+    /// A persistent disk that is a plain folder.
+    Folder(PathBuf),
+    /// A folder of the host's. No link in `below` may be followed out of `share`.
+    HostPath {
+        /// What the node shares.
+        share: PathBuf,
+        /// The way from there.
+        below: PathBuf,
+    },
+}
+
+/// The file of a persistent disk.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DiskImage {
+    /// The disk's id.
+    pub id: Id,
+    /// Where it is.
+    pub path: PathBuf,
+    /// What is in it.
+    pub filesystem: Filesystem,
+    /// Its LUKS passphrase, if it is encrypted.
+    pub key: Option<Sensitive>,
+    /// The most requests a second.
+    pub iops: Option<u32>,
+    /// The most MiB a second.
+    pub throughput: Option<u32>,
 }

@@ -108,6 +108,7 @@ fn plain_references(spec: &UnitSpec) -> Vec<(String, &Reference)> {
         ("certificates", &machine.certificates),
         ("secrets", &machine.secrets),
         ("pods", &machine.pods),
+        ("after", &machine.after),
     ];
     for (key, granted) in grants {
         found.extend(granted.iter().enumerate().map(|(n, it)| (format!("machine.{key}.{n}"), it)));

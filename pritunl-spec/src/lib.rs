@@ -32,15 +32,19 @@
 //! ````
 
 mod block;
+mod check;
 mod commit;
 mod diagnostic;
+mod disk;
 mod domain;
+mod files;
 mod firewall;
 mod journal;
 mod keyword;
 mod limits;
 #[cfg(feature = "parse")]
 mod parse;
+mod plan;
 mod reference;
 mod resource;
 mod source_file;
@@ -48,16 +52,22 @@ mod suggest;
 mod unit;
 
 pub use block::{Block, Language, Phase};
+pub use check::{HealthCheck, Probe};
 pub use commit::CommitId;
 pub use diagnostic::{Diagnostic, Severity, Span};
+pub use disk::{DiskPool, Filesystem};
 pub use domain::{Domain, Record, Select};
+pub use files::{Attachment, Content, GuestFile, Shipment};
 pub use firewall::{AddressKind, Firewall, PortRange, Protocol, Rule, Source};
 pub use journal::{Input, InputSource, Journal};
-pub use limits::{MAX_RESOURCES_BYTES, MAX_SECRET_BYTES, MAX_UNIT_BYTES};
+pub use limits::{MAX_RESOURCES_BYTES, MAX_SECRET_BYTES, MAX_SHIPPED_BYTES, MAX_UNIT_BYTES};
 #[cfg(feature = "parse")]
-pub use parse::{PodFiles, ResourceFile, UnitFile, parse_pod, parse_resources, parse_unit};
+pub use parse::{
+    PodFiles, ResourceFile, UnitFile, parse_duration, parse_pod, parse_resources, parse_unit,
+};
+pub use plan::{Facts, PlanAction, Statement, StatementError};
 pub use reference::{Kind, Query, Reference, ReferenceError, is_valid_name};
-pub use resource::{Declaration, Filesystem, Resource, Sensitive};
+pub use resource::{Declaration, Resource, Sensitive};
 pub use source_file::SourceFile;
 pub use unit::{
     CloudType, Failover, Machine, Mount, MountSource, NodePort, Transport, UnitKind, UnitSpec,

@@ -8,3 +8,6 @@ pub const MAX_SECRET_BYTES: usize = 1024 * 1024;
 
 /// The largest `resources.yaml`, in bytes.
 pub const MAX_RESOURCES_BYTES: usize = 4 * 1024 * 1024;
+
+/// The most that one unit's `files` may hold together, in bytes.
+pub const MAX_SHIPPED_BYTES: usize = 1024 * 1024;

@@ -5,8 +5,7 @@ use std::fmt;
 use ipnet::{Ipv4Net, Ipv6Net};
 use serde::{Deserialize, Serialize};
 
-use crate::keyword::keywords;
-use crate::{Kind, Reference, Rule};
+use crate::{DiskPool, Kind, Reference, Rule, Statement};
 
 /// A named resource that units can refer to.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,7 +35,8 @@ impl Declaration {
             Resource::Firewall { .. } => Kind::Firewall,
             Resource::Secret { .. } => Kind::Secret,
             Resource::Certificate { .. } => Kind::Certificate,
-            Resource::Disk { .. } => Kind::Disk,
+            Resource::Disk(_) => Kind::Disk,
+            Resource::Plan(_) => Kind::Plan,
             Resource::Other(kind) => kind,
         }
     }
@@ -110,30 +110,11 @@ pub enum Resource {
         key: Option<Sensitive>,
     },
     /// Persistent disks that share a name.
-    Disk {
-        /// How many.
-        count: u32,
-        /// The size of each, in GiB.
-        size: u32,
-        /// What they are formatted with.
-        #[serde(default)]
-        filesystem: Option<Filesystem>,
-        /// Whether other pods may mount them.
-        #[serde(default)]
-        shared: bool,
-    },
+    Disk(DiskPool),
+    /// Rules that act on deployments. The first statement that is due wins.
+    Plan(Vec<Statement>),
     /// A kind of which only the name is read.
     Other(Kind),
-}
-
-keywords! {
-    /// What a disk is formatted with.
-    Filesystem {
-        /// ext4.
-        Ext4 = "ext4",
-        /// XFS.
-        Xfs = "xfs",
-    }
 }
 
 /// Text that `Debug` does not show. Serializing it does.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::keyword::keywords;
-use crate::{Block, Domain, Firewall, Journal, Reference};
+use crate::{Block, Domain, Firewall, GuestFile, HealthCheck, Journal, Reference, Shipment};
 
 /// Everything that a valid unit file says.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -25,6 +25,9 @@ pub struct UnitSpec {
     /// The code, in document order.
     #[serde(default)]
     pub blocks: Vec<Block>,
+    /// What the machine's `files` come to, by path, once `PodFiles::attach` has been called.
+    #[serde(default)]
+    pub files: Vec<GuestFile>,
 }
 
 keywords! {
@@ -117,6 +120,15 @@ pub struct Machine {
     pub pods: Vec<Reference>,
     /// How long processes get to end after SIGTERM.
     pub stop_timeout: Option<Duration>,
+    /// What is shipped from the pod's folder.
+    #[serde(default)]
+    pub files: Vec<Shipment>,
+    /// What must pass for a deployment to be healthy.
+    #[serde(default)]
+    pub health_checks: Vec<HealthCheck>,
+    /// Units that must each have a healthy deployment before one of this boots.
+    #[serde(default)]
+    pub after: Vec<Reference>,
 }
 
 keywords! {

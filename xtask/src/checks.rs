@@ -17,20 +17,33 @@ const WITH_FEATURES: [&str; 7] = [
     "pritunl-api",
 ];
 
+/// CI runs these on sandboxes only, as they boot many guests and the rig is slow.
+const SLOW_ON_MICROVMS: [&str; 4] = ["changes::", "database::", "disks::", "recovery::"];
+/// These need what only the rig's kernel is sure to have: the device mapper, and cgroup v2.
+const ENCRYPTION: &str = "disks::an_encrypted_disk";
+const LIMITS: &str = "sandbox::limits";
+
 pub(crate) fn ci(shell: &Shell) -> Result<()> {
     packages::install(shell, packages::FOR_TESTS)?;
     lint_rust(shell)?;
     lint_python(shell)?;
     cmd!(shell, "cargo test --locked --workspace --no-fail-fast").run()?;
-    kvm_tests::run(shell, &["microvm", "guests"].map(|target| Suite { target, options: &[] }))
+    let quick = SLOW_ON_MICROVMS.map(|it| ["--skip", it]).concat();
+    let suites =
+        [Suite { target: "microvm", options: &quick }, Suite { target: "guests", options: &[] }];
+    kvm_tests::run(shell, &suites)
 }
 
-/// The end-to-end tests again, all of them, on the programs as they ship; and the sandbox's limits
-/// in the rig, which has cgroup v2.
+/// The end-to-end tests again, all of them, on the programs as they ship; and those in the rig
+/// that `ci` leaves out.
 pub(crate) fn slow(shell: &Shell) -> Result<()> {
     let release = ["--locked", "--release", "--package", "pods", "--test", "end_to_end"];
-    cmd!(shell, "cargo test {release...} -- --include-ignored").run()?;
-    kvm_tests::run(shell, &[Suite { target: "end_to_end", options: &["sandbox::limits"] }])
+    cmd!(shell, "cargo test {release...} -- --include-ignored --skip {ENCRYPTION}").run()?;
+    let suites = [
+        Suite { target: "microvm", options: &SLOW_ON_MICROVMS },
+        Suite { target: "end_to_end", options: &[LIMITS, ENCRYPTION] },
+    ];
+    kvm_tests::run(shell, &suites)
 }
 
 fn lint_rust(shell: &Shell) -> Result<()> {

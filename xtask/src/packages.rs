@@ -7,10 +7,14 @@ use xshell::{Shell, cmd};
 
 /// Each program, and the Debian package that has it.
 pub(crate) const FOR_TESTS: &[(&str, &str)] = &[
+    ("cryptsetup", "cryptsetup-bin"),
     ("ip", "iproute2"),
     ("mkfs.ext4", "e2fsprogs"),
+    ("mkfs.xfs", "xfsprogs"),
     ("newuidmap", "uidmap"),
     ("nft", "nftables"),
+    ("nginx", "nginx-light"),
+    ("pg_ctlcluster", "postgresql"),
     ("python3", "python3"),
     ("unshare", "util-linux"),
 ];

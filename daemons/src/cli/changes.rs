@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, IsTerminal, Read};
-use std::path::Path;
 
 use anyhow::{Context as _, Result, bail};
-use pritunl_api::{Client, ClientError, Outcome, Status};
+use pritunl_api::{Client, ClientError, Outcome, State, Status};
 use pritunl_spec::{MAX_SECRET_BYTES, Sensitive};
 
 use super::diagnostics::show_findings;
@@ -18,28 +17,31 @@ pub(super) struct Following {
     /// Wait until the deployments are healthy or gone, and fail if one cannot be
     #[arg(long)]
     wait: bool,
+    /// Show every step that it would take, and take none
+    #[arg(long, conflicts_with = "wait")]
+    dry_run: bool,
     #[command(flatten)]
     format: Format,
 }
 
 impl Following {
+    pub(super) fn dry_run(format: Format) -> Self {
+        Self { wait: false, dry_run: true, format }
+    }
+
     pub(super) async fn run(
         self,
         client: &Client,
-        request: impl AsyncFnOnce(&Client) -> Result<Outcome>,
+        request: impl AsyncFnOnce(&Client) -> Result<Outcome, ClientError>,
     ) -> Result<()> {
-        let outcome = request(client).await?;
+        let outcome =
+            request(&if self.dry_run { client.dry_run() } else { client.clone() }).await?;
         show(&outcome, self.format)?;
         if self.wait {
             wait(client, &outcome).await?;
         }
         Ok(())
     }
-}
-
-pub(super) async fn plan(client: &Client, path: &Path, format: Format) -> Result<()> {
-    let pod = Pod::read(path)?;
-    Ok(show(&pod.explain(client.plan(&pod.name, &pod.upload).await)?, format)?)
 }
 
 impl Pod {
@@ -83,8 +85,13 @@ pub(super) async fn wait(client: &Client, outcome: &Outcome) -> Result<Status> {
     let mut told = BTreeMap::<String, (String, String)>::new();
     let progress = |status: &Status| {
         let mut now = BTreeMap::new();
-        for deployment in status.deployments().filter(|it| outcome.deployments.contains(&it.id)) {
-            let news = deployment.detail.clone().unwrap_or_else(|| deployment.status.to_string());
+        for deployment in outcome.concerned(status) {
+            let settled = if deployment.state == State::Archived {
+                "archived".to_owned()
+            } else {
+                deployment.status.to_string()
+            };
+            let news = deployment.detail.clone().unwrap_or(settled);
             // It keeps the name that it began with, though others leave and it moves up.
             let (name, old) =
                 told.remove(&deployment.id).unwrap_or((deployment.name.clone(), String::new()));
@@ -97,7 +104,7 @@ pub(super) async fn wait(client: &Client, outcome: &Outcome) -> Result<Status> {
             tell(format_args!("  {name}: destroyed"));
         }
     };
-    let result = client.wait(&outcome.deployments, progress).await;
+    let result = client.wait(outcome, progress).await;
     if let Err(ClientError::Unhealthy(deployments)) = &result
         && let Some(first) = deployments.first()
     {

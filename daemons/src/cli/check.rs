@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
+use pritunl_api::PodUpload;
 use pritunl_spec::{
-    CommitId, Diagnostic, Language, Phase, SourceFile, Span, UnitFile, parse_pod, parse_resources,
-    parse_unit,
+    CommitId, Diagnostic, Language, Phase, PodFiles, SourceFile, Span, UnitFile, parse_pod,
+    parse_resources, parse_unit,
 };
 use serde::Serialize;
 
@@ -80,21 +81,29 @@ pub(super) fn run(paths: &[PathBuf], format: Format) -> Result<ExitCode> {
 
 fn check(path: &Path) -> Result<(Vec<SourceFile>, Vec<Checked>)> {
     if path.is_dir() {
-        let sources = Pod::read(path)?.upload.files;
-        let checked = check_pod(path, &sources);
-        return Ok((sources, checked));
+        let upload = Pod::read(path)?.upload;
+        let checked = check_pod(path, &upload);
+        return Ok((upload.files, checked));
     }
     let file = source::read(path)?;
     let checked = if source::is_yaml(path) {
         Checked::of_other(file.path.clone(), parse_resources(&file.text).diagnostics)
     } else {
-        Checked::of_unit(file.path.clone(), parse_unit(&file.text))
+        let mut pod = PodFiles::default();
+        pod.units.push((file.path.clone(), parse_unit(&file.text)));
+        pod.attach(&source::attachments(
+            path.parent().unwrap_or(path),
+            std::slice::from_ref(&file),
+        )?);
+        let (path, unit) = pod.units.remove(0);
+        Checked::of_unit(path, unit)
     };
     Ok((vec![file], vec![checked]))
 }
 
-pub(super) fn check_pod(path: &Path, sources: &[SourceFile]) -> Vec<Checked> {
-    let pod = parse_pod(sources);
+pub(super) fn check_pod(path: &Path, upload: &PodUpload) -> Vec<Checked> {
+    let mut pod = parse_pod(&upload.files);
+    pod.attach(&upload.attachments);
     let units = pod.units.into_iter().map(|(path, file)| Checked::of_unit(path, file));
     let resources = pod.resources.map(|(path, file)| Checked::of_other(path, file.diagnostics));
     let mut checked: Vec<_> = units.chain(resources).collect();

@@ -16,7 +16,7 @@ pub(super) fn run(kernel: Option<&Path>, format: Format) -> Result<ExitCode> {
         ("sandbox", Sandbox::probe()),
         ("network", pritunl_net::probe()),
     ];
-    let runtime = if parts[0].1.iter().all(|finding| finding.ok) { "microvm" } else { "sandbox" };
+    let runtime = if MicroVmHost::find(kernel).is_ok() { "microvm" } else { "sandbox" };
     let findings =
         parts.into_iter().flat_map(|(part, all)| all.into_iter().map(move |it| (part, it)));
     if format.json {

@@ -1,7 +1,7 @@
-//! `pods status` and `pods commits`.
+//! `pods status`.
 
 use anyhow::Result;
-use pritunl_api::{Client, DeploymentStatus, UnitStatus};
+use pritunl_api::{Client, DeploymentStatus, RolloutState, State, UnitStatus};
 
 use super::Format;
 use super::output::{print, print_json, print_table};
@@ -30,14 +30,41 @@ pub(super) async fn status(client: &Client, target: Option<String>, format: Form
             rows.push(cells.map(str::to_owned));
         }
     }
-    Ok(print_table(&rows)?)
+    print_table(&rows)?;
+    for unit in &status.units {
+        let rollout = unit.rollout.as_ref().filter(|it| it.state != RolloutState::Done).map(|it| {
+            let (commit, failure) = (short(&it.commit), it.failure.as_deref().unwrap_or_default());
+            match it.state {
+                RolloutState::Running => format!("rolling out {commit}"),
+                RolloutState::Reverting => format!("rolling back to {commit}: {failure}"),
+                RolloutState::Reverted => format!("its last rollout was rolled back: {failure}"),
+                _ => format!("its last rollout halted: {failure}"),
+            }
+        });
+        rollout
+            .iter()
+            .chain(&unit.notes)
+            .try_for_each(|it| print(format_args!("{}: {it}", unit.name)))?;
+    }
+    Ok(())
 }
 
 fn row(unit: &UnitStatus, deployment: &DeploymentStatus) -> [String; 8] {
     let addresses = deployment.private_ips.iter().map(ToString::to_string);
     let ports =
         deployment.node_ports.iter().map(|it| format!("{}/{}", it.external_port, it.protocol));
-    let behind = (deployment.commit != unit.commit).then(|| "not on the newest commit".to_owned());
+    let listed = |what: &str, all: &[String]| {
+        (!all.is_empty()).then(|| format!("{what} {}", all.join(", ")))
+    };
+    let remarks = [
+        deployment.detail.clone(),
+        deployment.primary.then(|| "primary".to_owned()),
+        deployment.by_hand.then(|| "made by hand".to_owned()),
+        listed("disk", &deployment.disks),
+        listed("tags", &deployment.tags),
+        (deployment.commit != unit.commit).then(|| "not on the unit's commit".to_owned()),
+        listed("the next boot brings", &deployment.awaiting_reboot),
+    ];
     [
         unit.pod.clone(),
         deployment.name.clone(),
@@ -46,30 +73,18 @@ fn row(unit: &UnitStatus, deployment: &DeploymentStatus) -> [String; 8] {
         Vec::from_iter(addresses).join(","),
         Vec::from_iter(ports).join(","),
         short(&deployment.commit).to_owned(),
-        deployment.detail.clone().or(behind).unwrap_or_default(),
+        Vec::from_iter(remarks.into_iter().flatten()).join("; "),
     ]
 }
 
-pub(super) async fn commits(client: &Client, unit: &str, format: Format) -> Result<()> {
-    let history = client.commits(unit).await?;
-    if format.json {
-        return Ok(print_json(&history)?);
-    }
-    let mut rows = vec![["INDEX", "COMMIT", "APPLIED", "DEPLOYMENTS"].map(str::to_owned)];
-    rows.extend(history.commits.iter().map(|commit| {
-        let (id, applied) = (short(&commit.id).to_owned(), format!("{:.0}", commit.created));
-        [commit.index.to_string(), id, applied, commit.deployments.to_string()]
-    }));
-    Ok(print_table(&rows)?)
-}
-
-fn short(commit: &str) -> &str {
+pub(super) fn short(commit: &str) -> &str {
     commit.get(..SHORT_COMMIT).unwrap_or(commit)
 }
 
-/// The deployment that `UNIT/N` names, or the first of `UNIT`.
+/// The deployment that `UNIT/N` names, or the first of `UNIT`, preferring one that is not archived.
 pub(super) async fn one_deployment(client: &Client, target: &str) -> Result<DeploymentStatus> {
-    let first = client.unit(target).await?.deployments.into_iter().next();
+    let all = client.unit(target).await?.deployments;
+    let first = all.into_iter().min_by_key(|it| it.state == State::Archived);
     first.ok_or_else(|| {
         anyhow::anyhow!("`{target}` has no deployments; try `pods scale {target} 1`")
     })

@@ -27,6 +27,9 @@ pub(super) struct Logs {
     /// Start this many lines before the end
     #[arg(short = 'n', long, value_name = "LINES")]
     tail: Option<usize>,
+    /// Only one journal input, service or block, such as `access` or `reload:30`
+    #[arg(short, long, value_name = "NAME")]
+    stream: Option<String>,
     /// Put the time, and the block or service, before each line
     #[arg(short, long)]
     verbose: bool,
@@ -37,7 +40,9 @@ pub(super) struct Logs {
 impl Logs {
     pub(super) async fn run(self, client: &Client) -> Result<()> {
         let deployment = one_deployment(client, &self.target).await?;
-        let lines = client.logs(&deployment.id, &options(self.follow, self.tail)).await?;
+        let mut options = options(self.follow, self.tail);
+        options.source = self.stream;
+        let lines = client.logs(&deployment.id, &options).await?;
         let mut batches = lines.ready_chunks(LINES_PER_WRITE);
         let (mut out, to_terminal) = (BufWriter::new(io::stdout()), io::stdout().is_terminal());
         while let Some(batch) = batches.next().await {

@@ -1,13 +1,18 @@
 //! The `pods` command line.
 
+mod backup;
 mod changes;
 mod check;
+mod copy;
 mod diagnostics;
+mod disk;
 mod doctor;
 mod exec;
+mod history;
 mod kernel;
 mod listings;
 mod logs;
+mod operations;
 mod output;
 mod private_daemon;
 mod source;
@@ -21,7 +26,7 @@ use anyhow::Result;
 use pritunl_api::{Client, ClientError};
 
 use self::changes::{Credential, Following};
-use self::source::Pod;
+use self::operations::{Application, Operation};
 use crate::daemon::{Role, Settings};
 use crate::home::{Home, HomeArgument};
 
@@ -81,18 +86,13 @@ enum Online {
     Down,
     /// Show what `apply` would change
     Plan {
-        /// A pod folder, or one unit file in it
-        path: PathBuf,
+        #[command(flatten)]
+        application: Application,
         #[command(flatten)]
         format: Format,
     },
-    /// Make a pod match its files
-    Apply {
-        /// A pod folder, or one unit file in it
-        path: PathBuf,
-        #[command(flatten)]
-        following: Following,
-    },
+    #[command(flatten)]
+    Operation(Operation),
     /// List units and their deployments
     Status {
         /// Only this unit or deployment
@@ -105,25 +105,28 @@ enum Online {
     Logs(logs::Logs),
     /// Run a command in a deployment
     Exec(exec::Exec),
-    /// Set how many deployments a unit keeps
-    Scale {
-        unit: String,
-        count: u32,
-        #[command(flatten)]
-        following: Following,
-    },
-    /// Stop deployments gracefully and boot them again
-    Reboot(Targeted),
-    /// Run failed blocks again
-    Retry(Targeted),
-    /// Stop and erase deployments, and lower their unit's count
-    Destroy(Targeted),
+    /// Copy files to or from a deployment
+    Cp(copy::Copy),
     /// List a unit's history
     Commits {
         unit: String,
         #[command(flatten)]
         format: Format,
     },
+    /// Show what differs between two of a unit's commits
+    Diff(history::Diff),
+    /// List what has happened to a unit or a deployment, and why
+    Events {
+        #[arg(value_name = "UNIT[/N]")]
+        target: String,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Manage persistent disks
+    #[command(subcommand)]
+    Disk(disk::Disk),
+    /// Save the whole control state to a file, or restore it
+    Backup(backup::Backup),
     /// Manage secrets, which are JSON objects
     #[command(subcommand)]
     Secret(Set),
@@ -137,15 +140,6 @@ struct Format {
     /// Print JSON
     #[arg(long)]
     json: bool,
-}
-
-#[derive(Debug, clap::Args)]
-struct Targeted {
-    /// One deployment, or all of a unit's
-    #[arg(value_name = "UNIT[/N]")]
-    target: String,
-    #[command(flatten)]
-    following: Following,
 }
 
 #[derive(Debug, clap::Subcommand)]
@@ -207,8 +201,9 @@ impl Online {
     async fn talk(self, context: &Context) -> Result<ExitCode> {
         let client = context.client();
         match self {
-            // These four have work to do even when no daemon is running.
+            // These five have work to do even when no daemon is running.
             Self::Up(up) => return up.run(context).await,
+            Self::Backup(backup) => backup.run(context).await,
             Self::Down => private_daemon::stop(context).await,
             Self::Secret(Set::Set { name }) => Credential::Secret.set(context, &name).await,
             Self::Certificate(Set::Set { name }) => {
@@ -218,23 +213,15 @@ impl Online {
             Self::Exec(exec) => return exec.run(&client?).await,
             Self::Logs(logs) => logs.run(&client?).await,
             Self::Status { target, format } => listings::status(&client?, target, format).await,
-            Self::Commits { unit, format } => listings::commits(&client?, &unit, format).await,
-            Self::Plan { path, format } => changes::plan(&client?, &path, format).await,
-            Self::Apply { path, following } => {
-                following.run(&client?, async |it| Ok(Pod::read(&path)?.apply(it).await?)).await
+            Self::Cp(copy) => copy.run(&client?).await,
+            Self::Commits { unit, format } => history::commits(&client?, &unit, format).await,
+            Self::Diff(diff) => diff.run(&client?).await,
+            Self::Events { target, format } => history::events(&client?, &target, format).await,
+            Self::Disk(disk) => disk.run(&client?).await,
+            Self::Plan { application, format } => {
+                application.run(&client?, Following::dry_run(format)).await
             }
-            Self::Scale { unit, count, following } => {
-                following.run(&client?, async |it| Ok(it.scale(&unit, count).await?)).await
-            }
-            Self::Reboot(Targeted { target, following }) => {
-                following.run(&client?, async |it| Ok(it.reboot(&target).await?)).await
-            }
-            Self::Retry(Targeted { target, following }) => {
-                following.run(&client?, async |it| Ok(it.retry(&target).await?)).await
-            }
-            Self::Destroy(Targeted { target, following }) => {
-                following.run(&client?, async |it| Ok(it.destroy(&target).await?)).await
-            }
+            Self::Operation(operation) => operation.run(&client?).await,
         }
         .map(|()| ExitCode::SUCCESS)
     }

@@ -1,8 +1,11 @@
 //! Results go to standard output, and everything else to standard error.
 
 use std::fmt::Display;
+use std::fs::File;
 use std::io::{self, Write};
+use std::path::Path;
 
+use anyhow::Context;
 use serde::Serialize;
 
 /// Prints a line of the result.
@@ -17,6 +20,18 @@ pub(super) fn print_json(value: &impl Serialize) -> io::Result<()> {
 /// Prints progress, a note or an error. With nobody left to read it, the work still goes on.
 pub(super) fn tell(line: impl Display) {
     let _ = writeln!(anstream::stderr(), "{line}");
+}
+
+/// Makes a new file for its owner only, whole or not at all.
+pub(super) fn save(path: &Path, write: impl FnOnce(&File) -> io::Result<()>) -> anyhow::Result<()> {
+    anyhow::ensure!(!path.exists(), "{} exists; choose another name", path.display());
+    let save = || {
+        let draft =
+            tempfile::NamedTempFile::new_in(Path::new(".").join(path).parent().unwrap_or(path))?;
+        write(draft.as_file()).and_then(|()| draft.as_file().sync_all())?;
+        io::Result::Ok(draft.into_temp_path().persist_noclobber(path)?)
+    };
+    save().with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// Prints rows in columns.

@@ -41,6 +41,12 @@ pub(super) fn start(home: &Home, settings: &Settings) -> Result<Child> {
     if let Some(kernel) = &settings.kernel {
         arguments.extend(["--kernel".into(), std::path::absolute(kernel)?.into()]);
     }
+    for share in &settings.shares {
+        arguments.extend(["--share".into(), share.to_string().into()]);
+    }
+    for (class, folder) in &settings.disk_classes {
+        arguments.extend(["--disk-class".into(), format!("{class}={}", folder.display()).into()]);
+    }
     spawn(home, Role::Private, &arguments)
 }
 

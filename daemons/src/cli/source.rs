@@ -1,12 +1,17 @@
 //! Reads a pod's files from disk.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Read;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use pritunl_api::PodUpload;
-use pritunl_spec::{MAX_RESOURCES_BYTES, MAX_UNIT_BYTES, SourceFile};
+use pritunl_spec::{
+    Attachment, MAX_RESOURCES_BYTES, MAX_SHIPPED_BYTES, MAX_UNIT_BYTES, SourceFile, parse_pod,
+};
+use walkdir::WalkDir;
 
 pub(super) struct Pod {
     pub(super) name: String,
@@ -25,8 +30,48 @@ impl Pod {
         }
         let mut upload = PodUpload::new(paths.iter().map(|it| read(it)).collect::<Result<_>>()?);
         upload.partial = !is_folder;
+        upload.attachments = attachments(folder, &upload.files)?;
         Ok(Self { name: name_of(folder)?, upload })
     }
+}
+
+/// What the units ship. Of a source that is over the limit, only enough is read to refuse it.
+pub(super) fn attachments(folder: &Path, files: &[SourceFile]) -> Result<Vec<Attachment>> {
+    const MAX_FILES: usize = 1001;
+    // Parsing is not free, and most pods ship nothing.
+    if !files.iter().any(|file| file.text.contains("files")) {
+        return Ok(Vec::new());
+    }
+    let (pod, folder) = (parse_pod(files), Path::new(".").join(folder).canonicalize()?);
+    let mut attachments = Vec::new();
+    for source in BTreeSet::from_iter(pod.shipped_sources()).into_iter().map(|it| folder.join(it)) {
+        let entries = WalkDir::new(&source).follow_links(true).sort_by_file_name().into_iter();
+        let entries = entries
+            .filter(|it| source.exists() && !it.as_ref().is_ok_and(|it| it.file_type().is_dir()));
+        let mut room = MAX_SHIPPED_BYTES as u64 + 1;
+        for entry in entries.take(MAX_FILES) {
+            let path = entry?.into_path();
+            // A pod from elsewhere must not be able to send this user's other files to its guests.
+            let is_inside = path.canonicalize()?.starts_with(&folder) && path.is_file();
+            ensure!(
+                is_inside,
+                "cannot ship {}: it is not a file inside the pod's folder",
+                path.display()
+            );
+            let mut content = Vec::new();
+            room -= File::open(&path)
+                .and_then(|it| it.take(room).read_to_end(&mut content))
+                .with_context(|| cannot_read(&path))? as u64;
+            let name = path
+                .strip_prefix(&folder)?
+                .to_str()
+                .with_context(|| format!("the name of {} is not UTF-8", path.display()))?;
+            let mut attachment = Attachment::new(name, content);
+            attachment.executable = path.metadata()?.permissions().mode() & 0o100 != 0;
+            attachments.push(attachment);
+        }
+    }
+    Ok(attachments)
 }
 
 /// The name that the user wrote, unless that is `.` or `..`.

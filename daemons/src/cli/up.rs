@@ -60,7 +60,7 @@ impl Up {
     /// A pod with errors starts no daemon.
     fn read_pod(&self) -> Result<Pod> {
         let pod = Pod::read(&self.path)?;
-        let checked = check::check_pod(&self.path, &pod.upload.files);
+        let checked = check::check_pod(&self.path, &pod.upload);
         if checked.iter().any(check::Checked::has_errors) {
             checked.iter().for_each(|file| file.show(&pod.upload.files));
             bail!("the pod has errors, and nothing was changed");

@@ -42,6 +42,7 @@ impl Guests for NodeGuests {
         options: LogOptions,
     ) -> Result<BoxStream<'static, Vec<LogLine>>, Problem> {
         let mut reader = self.0.logs(deployment).await.map_err(problem)?;
+        options.source.into_iter().for_each(|source| reader.only(source));
         options.tail.into_iter().for_each(|lines| reader.skip_to_last(lines));
         if !options.follow {
             reader.stop_at_present_end();

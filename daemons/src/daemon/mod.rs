@@ -1,5 +1,6 @@
 //! Composes the crates into a daemon.
 
+mod disks;
 mod guests;
 
 use std::fs::{self, File};
@@ -8,15 +9,17 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use pritunl_api::{Daemon, Server};
-use pritunl_control::{Control, PortRanges};
+use pritunl_control::{Control, PortRanges, Share};
 use pritunl_net::LinuxNetwork;
 use pritunl_node::{
-    Node, NodeBuilder, Preference, Runtime, Sandbox, StaticProgram, UserNamespace, port_probe,
+    DiskStore, Node, NodeBuilder, Preference, Runtime, Sandbox, StaticProgram, UserNamespace,
+    port_probe,
 };
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::UnixListener;
 use tokio::signal::unix::{SignalKind, signal};
 
+use self::disks::NodeDisks;
 use self::guests::NodeGuests;
 use crate::home::{Home, HomeArgument};
 
@@ -56,6 +59,18 @@ pub(crate) struct Settings {
     /// The zone that this node is in
     #[arg(long, env = "PODS_ZONE", default_value = "local")]
     pub(crate) zone: String,
+    /// A folder that `host_path` mounts may lie in, for one organisation or for all
+    #[arg(long = "share", env = "PODS_SHARES", value_name = "[ORG:]PATH", value_delimiter = ',')]
+    pub(crate) shares: Vec<Share>,
+    /// Where disks of a storage class are kept [default: default=PODS_HOME/disks]
+    #[arg(long = "disk-class", env = "PODS_DISK_CLASSES", value_name = "NAME=PATH", value_delimiter = ',', value_parser = disk_class)]
+    pub(crate) disk_classes: Vec<(String, PathBuf)>,
+}
+
+fn disk_class(text: &str) -> Result<(String, PathBuf)> {
+    let class = text.split_once('=').filter(|it| pritunl_spec::is_valid_name(it.0));
+    let (name, folder) = class.context("write NAME=PATH")?;
+    Ok((name.to_owned(), std::path::absolute(folder)?))
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -140,7 +155,8 @@ async fn serve(
     daemon.runtime_reason = reason;
     daemon.limitations = node.limitations().to_vec();
     daemon.limitations.iter().for_each(|limitation| tracing::warn!("{limitation}"));
-    let server = Server::new(control.clone(), Arc::new(NodeGuests(Arc::clone(&node))), daemon);
+    let server = Server::new(control.clone(), Arc::new(NodeGuests(Arc::clone(&node))), daemon)
+        .with_disks(Arc::new(NodeDisks(node.storage().clone())));
     tokio::spawn(server.clone().serve(listener));
     tracing::info!("listening on {}", home.join("api.sock").display());
     ready();
@@ -197,5 +213,8 @@ async fn assemble(
     let network = Arc::new(network.open().await?);
     let control = control.port_probe(port_probe(network.clone())).open().await?;
     let node = Node::builder(control.clone(), runtime, network, home.join("logs"));
+    let disks = DiskStore::new(home.join("disks"));
+    let disks = settings.disk_classes.iter().fold(disks, |it, (name, path)| it.class(name, path));
+    let node = settings.shares.iter().cloned().fold(node.disks(disks), NodeBuilder::share);
     Ok((control, node.zone(&settings.zone).node_ports(settings.node_ports.clone())))
 }

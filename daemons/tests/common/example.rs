@@ -6,7 +6,7 @@ use std::path::Path;
 
 use rustix::process::Signal;
 
-use crate::lab::{Lab, Running, family, host_state, http_get, is_running};
+use crate::lab::{Lab, Running, family, host_state, http, is_running};
 
 #[test]
 fn serves_scales_and_leaves_nothing_as_root() {
@@ -14,17 +14,14 @@ fn serves_scales_and_leaves_nothing_as_root() {
 }
 
 pub(crate) fn serves_scales_and_leaves_nothing(lab: &Lab) {
-    for file in Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples/web").read_dir().unwrap() {
-        let file = file.unwrap();
-        lab.write(&format!("web/{}", file.file_name().display()), fs::read(file.path()).unwrap());
-    }
+    lab.copy_example("web");
     let before = host_state();
     let mut up = Running::start(&mut lab.command("up web"));
     let announcement = up.read_until("http://").pop().unwrap();
     let address = announcement.split_once("http://").unwrap().1;
 
     let takes_turns = |count: usize| {
-        let pages: Vec<_> = (0..2 * count).map(|_| http_get(address)).collect();
+        let pages: Vec<_> = (0..2 * count).map(|_| http(address, "GET", "")).collect();
         let backends =
             (0..count).map(|n| format!("Hello from {}", lab.address(&format!("web/{n}"))));
         assert_eq!(BTreeSet::from_iter(pages.clone()), backends.collect());

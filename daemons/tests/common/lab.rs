@@ -118,6 +118,22 @@ impl Lab {
         path
     }
 
+    pub(crate) fn edit(&self, name: &str, from: &str, to: &str) {
+        let text = fs::read_to_string(self.path(name)).unwrap();
+        assert!(text.contains(from), "no {from:?} in {name}");
+        self.write(name, text.replace(from, to));
+    }
+
+    pub(crate) fn copy_example(&self, name: &str) {
+        let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples");
+        for file in examples.join(name).read_dir().unwrap().flatten() {
+            self.write(
+                &format!("{name}/{}", file.file_name().display()),
+                fs::read(file.path()).unwrap(),
+            );
+        }
+    }
+
     /// Writes `POD/NAME.md`. Its YAML ends at line 9 plus the lines of `yaml`.
     pub(crate) fn unit(&self, path: &str, yaml: &str, blocks: &str) {
         let name = path.rsplit('/').next().unwrap();
@@ -287,21 +303,22 @@ impl Drop for Running {
     }
 }
 
-/// The body of a web page.
+/// The body of the reply, which must be a success.
 #[track_caller]
-pub(crate) fn http_get(address: &str) -> String {
+pub(crate) fn http(address: &str, method: &str, body: &str) -> String {
     let mut stream = TcpStream::connect(address.parse::<SocketAddr>().unwrap()).unwrap();
-    stream.write_all(b"GET / HTTP/1.0\r\n\r\n").unwrap();
+    let request = format!("{method} / HTTP/1.0\r\nContent-Length: {}\r\n\r\n{body}", body.len());
+    stream.write_all(request.as_bytes()).unwrap();
     let reply = std::io::read_to_string(stream).unwrap();
-    assert!(reply.starts_with("HTTP/1.0 200"), "{reply}");
+    assert!(reply.split(' ').nth(1) == Some("200"), "{reply}");
     reply.split_once("\r\n\r\n").unwrap().1.trim().to_owned()
 }
 
-/// Kills a process that the test started, and waits until it has ended.
+/// Kills a process that the test started, unless it has ended, and waits until it has.
 pub(crate) fn kill(pid: u32) {
-    let process =
-        pidfd_open(Pid::from_raw(pid.cast_signed()).unwrap(), PidfdFlags::empty()).unwrap();
-    pidfd_send_signal(&process, Signal::KILL).unwrap();
+    let pid = Pid::from_raw(pid.cast_signed()).unwrap();
+    let Ok(process) = pidfd_open(pid, PidfdFlags::empty()) else { return };
+    let _ = pidfd_send_signal(&process, Signal::KILL);
     poll(&mut [PollFd::new(&process, PollFlags::IN)], None).unwrap();
 }
 

@@ -1,16 +1,24 @@
 //! The shipped programs, with real sandboxes, driven as a user drives them.
 
 mod bad_input;
+#[path = "../common/changes.rs"]
+mod changes;
 mod command_line;
 #[path = "../common/conformance.rs"]
 mod conformance;
 mod daemon;
+#[path = "../common/database.rs"]
+mod database;
+#[path = "../common/disks.rs"]
+mod disks;
 #[path = "../common/example.rs"]
 mod example;
 mod kernel;
 #[path = "../common/lab.rs"]
 mod lab;
 mod outside;
+#[path = "../common/recovery.rs"]
+mod recovery;
 mod sandbox;
 
 const RUNTIME: &str = "sandbox";
@@ -18,4 +26,14 @@ const RUNTIME: &str = "sandbox";
 #[test]
 fn the_example_works_for_an_ordinary_user() {
     example::serves_scales_and_leaves_nothing(&lab::Lab::as_ordinary_user(""));
+}
+
+#[test]
+fn an_ordinary_users_disk_is_a_plain_folder() {
+    let lab = lab::Lab::as_ordinary_user("");
+    disks::is_copied_and_put_back(&lab);
+    lab.pods("apply pod").ok();
+    lab.pods("scale db 1 --wait").ok();
+    assert!(lab.pods("disk list").ok().contains("a plain folder"));
+    assert!(lab.pods("status").ok().contains("a plain folder"));
 }

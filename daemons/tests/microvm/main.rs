@@ -1,7 +1,13 @@
 //! The shipped programs, with real virtual machines. Run it by `cargo xtask rig`.
 
+#[path = "../common/changes.rs"]
+mod changes;
 #[path = "../common/conformance.rs"]
 mod conformance;
+#[path = "../common/database.rs"]
+mod database;
+#[path = "../common/disks.rs"]
+mod disks;
 #[path = "../common/example.rs"]
 mod example;
 #[allow(dead_code)]
@@ -12,6 +18,8 @@ mod initramfs;
 mod lab;
 mod machines;
 mod monitor;
+#[path = "../common/recovery.rs"]
+mod recovery;
 #[path = "../../../pritunl-vmm/tests/support/transcript.rs"]
 mod transcript;
 

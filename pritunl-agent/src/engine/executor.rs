@@ -1,9 +1,9 @@
 //! The seam between deciding what runs and running it.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::io;
 
-use pritunl_spec::Block;
+use pritunl_spec::{Block, GuestFile, Input, Probe};
 
 use super::Progress;
 
@@ -18,6 +18,18 @@ pub type Outcome = Result<(), String>;
 pub trait Executor {
     /// Starts a block or a service, or says why it cannot. At most one block runs at a time.
     fn start(&mut self, job: Job, block: &Block) -> Result<(), String>;
+
+    /// Starts one try of a health check.
+    fn probe(&mut self, job: Job, probe: &Probe) -> Result<(), String>;
+
+    /// Starts copying a journal input to the log, until the job is killed.
+    fn follow(&mut self, job: Job, input: &Input) -> Result<(), String>;
+
+    /// Writes a file durably, and any folders that it lies in.
+    fn write_file(&mut self, file: &GuestFile) -> io::Result<()>;
+
+    /// Removes a file that was shipped. It is no error if it is gone.
+    fn remove_file(&mut self, path: &str) -> io::Result<()>;
 
     /// Asks all of a job's processes to end.
     fn terminate(&mut self, job: Job);
@@ -46,6 +58,12 @@ pub struct MemoryExecutor {
     pub started: Vec<Block>,
     /// The jobs that have not ended.
     pub running: Vec<(Job, Block)>,
+    /// The probes that have not ended.
+    pub probing: Vec<(Job, Probe)>,
+    /// The inputs that are being followed.
+    pub following: Vec<(Job, Input)>,
+    /// The files that have been written, by path.
+    pub files: BTreeMap<String, GuestFile>,
     /// The jobs that were asked to end.
     pub terminated: Vec<Job>,
     /// The signals that were sent to services.
@@ -60,8 +78,10 @@ pub struct MemoryExecutor {
 impl MemoryExecutor {
     /// Ends a job, if it is running.
     pub fn end(&mut self, job: Job, outcome: Outcome) {
-        if let Some(index) = self.running.iter().position(|(running, _)| *running == job) {
-            self.running.remove(index);
+        let found = self.running.extract_if(.., |it| it.0 == job).count()
+            + self.probing.extract_if(.., |it| it.0 == job).count()
+            + self.following.extract_if(.., |it| it.0 == job).count();
+        if found > 0 {
             self.ended.push_back((job, outcome));
         }
     }
@@ -71,6 +91,26 @@ impl Executor for MemoryExecutor {
     fn start(&mut self, job: Job, block: &Block) -> Result<(), String> {
         self.started.push(block.clone());
         self.running.push((job, block.clone()));
+        Ok(())
+    }
+
+    fn probe(&mut self, job: Job, probe: &Probe) -> Result<(), String> {
+        self.probing.push((job, probe.clone()));
+        Ok(())
+    }
+
+    fn follow(&mut self, job: Job, input: &Input) -> Result<(), String> {
+        self.following.push((job, input.clone()));
+        Ok(())
+    }
+
+    fn write_file(&mut self, file: &GuestFile) -> io::Result<()> {
+        self.files.insert(file.path.clone(), file.clone());
+        Ok(())
+    }
+
+    fn remove_file(&mut self, path: &str) -> io::Result<()> {
+        self.files.remove(path);
         Ok(())
     }
 
@@ -113,8 +153,15 @@ impl<E: Executor> Jobs<E> {
     }
 
     pub(super) fn start(&mut self, block: &Block) -> Result<Job, String> {
+        self.begin(|executor, job| executor.start(job, block))
+    }
+
+    pub(super) fn begin(
+        &mut self,
+        start: impl FnOnce(&mut E, Job) -> Outcome,
+    ) -> Result<Job, String> {
         self.started += 1;
         let job = Job(self.started);
-        self.executor.start(job, block).map(|()| job)
+        start(&mut self.executor, job).map(|()| job)
     }
 }

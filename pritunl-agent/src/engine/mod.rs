@@ -1,16 +1,20 @@
 //! Decides which block runs when. It owns no thread and reads no clock.
 
+mod checks;
 mod executor;
 mod progress;
 mod run;
 mod service;
 mod stop;
+mod upkeep;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use pritunl_resolve::View;
+use pritunl_spec::GuestFile;
 
+use self::checks::Check;
 use self::executor::Jobs;
 pub use self::executor::{Executor, Job, MemoryExecutor, Outcome};
 pub use self::progress::Progress;
@@ -19,6 +23,7 @@ use self::run::{Current, Run, Verdict};
 use self::service::Service;
 pub use self::service::{Delivery, ServiceError};
 use self::stop::Stop;
+use self::upkeep::Follower;
 use crate::{Assignment, Failure, Stage, Status};
 
 /// Runs one boot of a deployment: its phases, its services and its stop.
@@ -49,6 +54,7 @@ pub struct Engine<E> {
     generation: u64,
     commit: String,
     steps: Vec<Step>,
+    files: Vec<GuestFile>,
     view: View,
     stop_timeout: Duration,
     retries_asked: u64,
@@ -58,6 +64,12 @@ pub struct Engine<E> {
     /// The failures that a reboot forgets.
     failed: BTreeMap<Key, String>,
     services: Vec<Service>,
+    checks: Vec<Check>,
+    followers: Vec<Follower>,
+    fault: Option<String>,
+    /// The newest commit whose run has finished.
+    applied: Option<String>,
+    judged: Option<String>,
 
     run: Option<Run>,
     current: Option<Current>,
@@ -84,6 +96,7 @@ impl<E: Executor> Engine<E> {
             generation: given.generation,
             commit: given.commit,
             steps,
+            files: given.files,
             view: given.view,
             stop_timeout: given.stop_timeout,
             retries_asked: given.retries.max(progress.retries),
@@ -92,6 +105,11 @@ impl<E: Executor> Engine<E> {
             saved,
             failed: BTreeMap::new(),
             services,
+            checks: Vec::new(),
+            followers: Vec::new(),
+            fault: None,
+            applied: None,
+            judged: None,
             run: None,
             current: None,
             reload_queued: false,
@@ -103,6 +121,9 @@ impl<E: Executor> Engine<E> {
             stop: None,
         };
         engine.forget_removed_blocks();
+        engine.ship_files();
+        engine.set_checks(given.checks);
+        engine.set_inputs(given.inputs, now);
         engine.run = Some(engine.boot_run(given.retries));
         engine.advance(now);
         engine
@@ -122,6 +143,9 @@ impl<E: Executor> Engine<E> {
         if migrated {
             self.commit = given.commit;
             self.steps = progress::steps(given.blocks);
+            self.files = given.files;
+            self.set_checks(given.checks);
+            self.set_inputs(given.inputs, now);
             self.forget_removed_blocks();
         }
         if self.stop.is_none() {
@@ -147,6 +171,7 @@ impl<E: Executor> Engine<E> {
             }
             self.forget_removed_services();
             self.services.iter_mut().for_each(|service| service.advance(&mut self.jobs, now));
+            self.advance_upkeep(now);
             match self.stop {
                 Some(_) => self.advance_stop(now),
                 None if self.finish_by.is_none() => self.start_next_block(now),
@@ -155,6 +180,9 @@ impl<E: Executor> Engine<E> {
             if !self.take_ended(now) {
                 break;
             }
+        }
+        if self.judged != self.applied && self.checks.iter().all(|check| check.fresh) {
+            self.judged.clone_from(&self.applied);
         }
         if !self.services.iter().any(|service| service.on_trial) {
             self.retries_done = self.progress.retries;
@@ -165,7 +193,8 @@ impl<E: Executor> Engine<E> {
     pub fn deadline(&self) -> Option<Instant> {
         let block = self.current.as_ref().and_then(|current| Some(current.limit.as_ref()?.0));
         let interrupt = if let Some(Stop::Interrupt { at }) = self.stop { at } else { None };
-        self.services.iter().map(Service::deadline).chain([block, interrupt]).flatten().min()
+        let others = self.services.iter().map(Service::deadline).chain(self.upkeep_deadlines());
+        others.chain([block, interrupt]).flatten().min()
     }
 
     /// The state of the blocks and services.
@@ -185,6 +214,9 @@ impl<E: Executor> Engine<E> {
             running: self.current.as_ref().map(|it| (it.step.block.phase, it.step.block.line)),
             failures: self.steps.iter().filter_map(failure).collect(),
             services: self.services.iter().map(|service| service.status.clone()).collect(),
+            checks: self.checks.iter().map(Check::status).collect(),
+            fault: self.fault.clone(),
+            judged: self.judged.clone(),
         }
     }
 
@@ -249,6 +281,8 @@ impl<E: Executor> Engine<E> {
             {
                 let reason = outcome.err().unwrap_or_else(|| "exit status 0".to_owned());
                 service.ended(&mut self.jobs, reason, now);
+            } else {
+                self.upkeep_ended(job, outcome, now);
             }
         }
         any

@@ -17,12 +17,14 @@ pub struct Progress {
     pub(super) failed: BTreeMap<Key, String>,
     /// The newest retry whose blocks have run.
     pub(super) retries: u64,
+    /// The digest of each file that has been shipped, by its path.
+    pub(super) files: BTreeMap<String, u64>,
 }
 
 impl Progress {
     pub(super) fn first_boot(steps: &[Step], retries: u64) -> Self {
         let initial = steps.iter().filter(|step| step.block.phase == Phase::Initial);
-        Self { pending: initial.map(|step| step.key).collect(), failed: BTreeMap::new(), retries }
+        Self { pending: initial.map(|step| step.key).collect(), retries, ..Self::default() }
     }
 }
 
@@ -40,7 +42,8 @@ pub(super) fn steps(blocks: Vec<Block>) -> Vec<Step> {
     // Blocks that say the same are told apart by their order.
     let mut copies = HashMap::new();
     let step = |block: Block| {
-        let digest = digest(&block);
+        let parts = [block.language.as_str(), "\n", block.phase.as_str(), "\n", &block.code];
+        let digest = digest(&parts.map(str::as_bytes));
         let copy: &mut u64 = copies.entry(digest).or_default();
         *copy += 1;
         Step { key: Key(digest.wrapping_add(*copy)), block }
@@ -48,9 +51,9 @@ pub(super) fn steps(blocks: Vec<Block>) -> Vec<Step> {
     blocks.into_iter().map(step).collect()
 }
 
-fn digest(block: &Block) -> u64 {
+pub(super) fn digest(parts: &[&[u8]]) -> u64 {
     let mut hasher = Sha256::new();
-    for part in [block.language.as_str(), "\n", block.phase.as_str(), "\n", &block.code] {
+    for part in parts {
         hasher.update(part);
     }
     hasher.finalize().iter().take(8).fold(0, |digest, &byte| digest << 8 | u64::from(byte))

@@ -15,6 +15,8 @@ pub(super) struct Run {
     steps: VecDeque<Step>,
     /// The retry that this pass answers.
     retries: Option<u64>,
+    /// The commit that it applies.
+    commit: Option<String>,
 }
 
 /// The block that is running.
@@ -38,7 +40,8 @@ pub(super) enum Verdict {
 
 impl<E: Executor> Engine<E> {
     fn run_of(&self, wanted: impl Fn(&Step) -> bool, retries: Option<u64>) -> Run {
-        Run { steps: self.steps.iter().filter(|step| wanted(step)).cloned().collect(), retries }
+        let steps = self.steps.iter().filter(|step| wanted(step)).cloned().collect();
+        Run { steps, retries, commit: Some(self.commit.clone()) }
     }
 
     pub(super) fn boot_run(&self, retries: u64) -> Run {
@@ -59,12 +62,16 @@ impl<E: Executor> Engine<E> {
     /// A retry goes first, as reload blocks may need what the failed ones make.
     fn queued_run(&mut self) -> Option<Run> {
         let run = if take(&mut self.retry_queued) {
-            self.run_of(|step| self.failure(step).is_some(), Some(self.retries_asked))
+            let retry = self.run_of(|step| self.failure(step).is_some(), Some(self.retries_asked));
+            Run { commit: None, ..retry }
         } else if take(&mut self.reload_queued) {
             self.run_of(|step| step.block.phase == Phase::Reload, None)
         } else {
             return None;
         };
+        if self.fault.is_some() || self.applied.as_ref() != Some(&self.commit) {
+            self.ship_files();
+        }
         self.cover_generation();
         Some(run)
     }
@@ -142,6 +149,11 @@ impl<E: Executor> Engine<E> {
             self.booted = true;
             self.progress.pending.clear();
         }
+        let is_new = run.commit.is_some() && run.commit != self.applied;
+        if is_new || run.retries.is_some() {
+            self.checks.iter_mut().for_each(|check| check.renew(&mut self.jobs.executor, now));
+        }
+        self.applied = run.commit.or(self.applied.take());
         if let Some(retries) = run.retries {
             self.progress.retries = retries;
             self.services.iter_mut().for_each(|service| service.retry(&mut self.jobs, now));

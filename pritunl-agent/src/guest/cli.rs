@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 
 use super::client::{Client, Reply, Request};
-use super::{init, signals};
+use super::{init, probe, signals};
 use crate::{Exit, Format, Metadata, MetadataError};
 
 const USAGE: &str = "\
@@ -15,6 +15,8 @@ Usage: pci COMMAND
   service list                   show this guest's services
   service restart NAME           stop a service gracefully and start it again
   service signal NAME [SIGNAL]   send its server a signal, HUP by default
+  set-primary                    make this deployment its unit's primary
+  probe PORT [PATH]              try a server in this guest, by TCP or with a path by HTTP
   reboot, poweroff               stop this guest gracefully
   version, help
 ";
@@ -74,6 +76,12 @@ fn run(words: &[&str], out: &mut dyn Write, err: &mut dyn Write) -> Result<(), E
             return Ok(writeln!(out, "pci v{}", env!("CARGO_PKG_VERSION"))?);
         }
         ["get", ref rest @ ..] => return get(&Client, rest, out, err),
+        ["set-primary"] => Request::SetPrimary,
+        ["probe", port, ref path @ ..] if path.len() <= 1 => {
+            let port = port.parse().map_err(|_| Error::Usage(format!("`{port}` is no port")))?;
+            return probe::run(port, path.first().copied())
+                .map_err(|it| Error::Failed(it.to_string()));
+        }
         ["service", "list"] => Request::Services,
         ["service", "restart", name] => Request::Restart(name.to_owned()),
         ["service", "signal", name] => Request::Signal(name.to_owned(), libc::SIGHUP),

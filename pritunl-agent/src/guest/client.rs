@@ -18,6 +18,7 @@ pub(super) enum Request {
     Restart(String),
     Signal(String, i32),
     Services,
+    SetPrimary,
     Exit(Exit),
 }
 

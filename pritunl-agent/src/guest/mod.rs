@@ -6,6 +6,7 @@ mod client;
 mod executor;
 mod init;
 mod poll;
+mod probe;
 mod process;
 mod signals;
 

@@ -139,6 +139,8 @@ impl Connection {
             GuestMessage::Status(status) => state.inbox.push_event(Event::Status(status)),
             GuestMessage::Requested(exit) => state.inbox.push_event(Event::Requested(exit)),
             GuestMessage::Exiting(exit) => state.inbox.push_event(Event::Exiting(exit)),
+            GuestMessage::Alive => state.inbox.push_event(Event::Alive),
+            GuestMessage::ClaimsPrimary => state.inbox.push_event(Event::ClaimsPrimary),
             GuestMessage::Logs(batch) => state.inbox.push_logs(batch)?,
             GuestMessage::Stdout(id, data) => return state.output(id, ExecEvent::Stdout(data)),
             GuestMessage::Stderr(id, data) => return state.output(id, ExecEvent::Stderr(data)),

@@ -68,6 +68,16 @@ impl Agent {
         self.connection.send(|outbox| outbox.assign(assignment));
     }
 
+    /// Asks the guest for an [`Event::Alive`].
+    pub fn ping(&self) {
+        self.connection.send(|outbox| outbox.push_once(HostMessage::Ping));
+    }
+
+    /// Answers [`Event::ClaimsPrimary`]. Call it after assigning the view that shows the claim.
+    pub fn settle_claims(&self) {
+        self.connection.send(|outbox| outbox.push_once(HostMessage::ClaimsSettled));
+    }
+
     /// Tells the guest to stop gracefully and power off, or to end as it has
     /// [requested](Event::Requested).
     pub fn stop(&self) {

@@ -32,6 +32,12 @@ impl Outbox {
         }
     }
 
+    /// Goes after all that is queued, and only once.
+    pub(super) fn push_once(&mut self, message: HostMessage) {
+        self.queue.retain(|queued| *queued != message);
+        self.push(message);
+    }
+
     pub(super) fn stop(&mut self) {
         if !std::mem::replace(&mut self.stop_queued, true) {
             self.push(HostMessage::Stop);

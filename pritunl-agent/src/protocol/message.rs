@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::frame::{self, Frame};
 use super::{LogBatch, ProtocolError, cut};
-use crate::{Assignment, Boot, ExecRequest, Exit, Status};
+use crate::{Assignment, Boot, CheckState, ExecRequest, Exit, Status};
 
 /// A unit has no more blocks than this, so an honest status lists no more.
 const MAX_ENTRIES: usize = 1000;
@@ -21,6 +21,10 @@ pub enum HostMessage {
     Assign(Box<Assignment>),
     /// Stop gracefully.
     Stop,
+    /// Answer with [`GuestMessage::Alive`].
+    Ping,
+    /// The claims of the primary slot so far have been recorded, and the view shows it.
+    ClaimsSettled,
     /// Logs of this [weight](LogBatch::weight) were consumed.
     LogsTaken(usize),
     /// Start a command.
@@ -49,6 +53,10 @@ pub enum GuestMessage {
     Requested(Exit),
     /// See [`Event::Exiting`](crate::Event::Exiting).
     Exiting(Exit),
+    /// See [`Event::Alive`](crate::Event::Alive).
+    Alive,
+    /// See [`Event::ClaimsPrimary`](crate::Event::ClaimsPrimary).
+    ClaimsPrimary,
     /// A chunk of a command's input was consumed.
     InputTaken(u32),
     /// A command ended with this status.
@@ -101,7 +109,7 @@ pub fn decode_from_host(bytes: &[u8]) -> Result<Option<(HostMessage, usize)>, Pr
 /// Decodes the guest's message at the start of `bytes`, and says how many bytes it took.
 /// `None` means that more must arrive first.
 ///
-/// A status comes back with at most 1,000 failures and 1,000 services, whose texts have at most
+/// A status comes back with at most 1,000 failures, services and checks each, whose texts have at most
 /// 256 bytes and no control characters.
 pub fn decode_from_guest(bytes: &[u8]) -> Result<Option<(GuestMessage, usize)>, ProtocolError> {
     let Some(frame) = Frame::read(bytes)? else { return Ok(None) };
@@ -123,10 +131,17 @@ fn tame(status: &mut Status) {
     status.failures.shrink_to_fit();
     status.services.truncate(MAX_ENTRIES);
     status.services.shrink_to_fit();
+    status.checks.truncate(MAX_ENTRIES);
+    status.checks.shrink_to_fit();
+    let checks = status.checks.iter_mut().flat_map(|check| match &mut check.state {
+        CheckState::Failing(reason) => vec![&mut check.name, reason],
+        _ => vec![&mut check.name],
+    });
+    let others = checks.chain(&mut status.fault).chain(&mut status.judged);
     let reasons = status.failures.iter_mut().map(|failure| &mut failure.reason);
     let services = status.services.iter_mut();
     let service_texts = services.flat_map(|s| s.last_exit.iter_mut().chain([&mut s.name]));
-    for text in reasons.chain(service_texts) {
+    for text in reasons.chain(service_texts).chain(others) {
         *text = cut(text, MAX_TEXT).replace(char::is_control, " ");
     }
 }

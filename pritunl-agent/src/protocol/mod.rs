@@ -39,6 +39,11 @@ pub const IMAGE_LAYERS: [&str; 2] = ["generated", "borrowed"];
 /// What only root may read in the image, and the mode that init gives each.
 pub const PRIVATE_FILES: [(&str, u32); 2] = [("root", 0o700), ("etc/shadow", 0o600)];
 
+/// The virtio-fs tag of the volume with this index.
+pub fn volume_tag(index: usize) -> String {
+    format!("volume{index}")
+}
+
 /// The folder of a virtual machine's initramfs whose kernel modules init loads, in name order.
 pub const MODULE_FOLDER: &str = "/modules";
 /// The longest body of a frame, in bytes.

@@ -1,96 +1,14 @@
-//! The engine's rules, on the in-memory executor and a clock that the test turns.
+//! The engine's rules for blocks and services.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use pritunl_agent::{
-    Assignment, Delivery, Engine, Failure, MemoryExecutor, Outcome, Progress, ServiceError, Stage,
-    Status,
-};
+use pritunl_agent::{Delivery, Failure, ServiceError, Stage};
+use pritunl_spec::Block;
 use pritunl_spec::Phase::{Initial, Reboot, Reload, Stop};
-use pritunl_spec::{Block, Language, Phase};
 use proptest::prelude::*;
 
-use crate::{proptest_config, view};
-
-fn block(phase: Phase, line: u32) -> Block {
-    Block::new(Language::Shell, phase, format!("block {line}")).with_line(line)
-}
-
-fn service(line: u32) -> Block {
-    block(Reboot, line).with_service("web")
-}
-
-struct Sim {
-    engine: Engine<MemoryExecutor>,
-    given: Assignment,
-    now: Instant,
-}
-
-impl Sim {
-    fn new(blocks: &[Block]) -> Self {
-        Self::boot(Assignment::new(1, "a", blocks.to_vec(), view(0)), None)
-    }
-
-    fn boot(given: Assignment, saved: Option<Progress>) -> Self {
-        let now = Instant::now();
-        let engine = Engine::boot(MemoryExecutor::default(), saved.clone(), given.clone(), now);
-        let mut sim = Self { engine, given, now };
-        sim.engine.executor_mut().saved = sim.engine.executor().saved.clone().or(saved);
-        sim
-    }
-
-    fn reboot(&mut self) {
-        *self = Self::boot(self.given.clone(), self.engine.executor().saved.clone());
-    }
-
-    fn assign(&mut self, change: impl FnOnce(&mut Assignment)) {
-        self.given.generation += 1;
-        change(&mut self.given);
-        self.engine.assign(self.given.clone(), self.now);
-    }
-
-    fn change_view(&mut self) {
-        self.assign(|it| it.view = view(it.generation));
-    }
-
-    fn migrate(&mut self, blocks: &[Block]) {
-        self.assign(|it| (it.commit, it.blocks) = (it.generation.to_string(), blocks.to_vec()));
-    }
-
-    fn end(&mut self, line: u32, outcome: Outcome) {
-        let running = &self.engine.executor().running;
-        let (job, _) = *running.iter().find(|(_, block)| block.line == line).expect("not running");
-        self.engine.executor_mut().end(job, outcome);
-        self.engine.advance(self.now);
-    }
-
-    /// Runs everything that is due, failing the given lines, and returns the lines that ran.
-    fn finish(&mut self, failing: &[u32]) -> Vec<u32> {
-        std::iter::from_fn(|| {
-            let (_, line) = self.status().running?;
-            self.end(line, if failing.contains(&line) { Err("no".into()) } else { Ok(()) });
-            Some(line)
-        })
-        .collect()
-    }
-
-    fn pass(&mut self, millis: u64) {
-        let until = self.now + Duration::from_millis(millis);
-        while let Some(deadline) = self.engine.deadline().filter(|at| *at <= until) {
-            self.now = self.now.max(deadline);
-            self.engine.advance(self.now);
-        }
-        self.now = until;
-    }
-
-    fn status(&self) -> Status {
-        self.engine.status()
-    }
-
-    fn starts(&self) -> usize {
-        self.engine.executor().started.len()
-    }
-}
+use crate::proptest_config;
+use crate::sim::{Sim, block, service};
 
 #[test]
 fn each_trigger_runs_its_phases_in_document_order() {

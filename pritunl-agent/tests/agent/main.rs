@@ -4,6 +4,8 @@ mod engine;
 mod executor;
 mod host;
 mod protocol;
+mod sim;
+mod upkeep;
 
 use pritunl_resolve::View;
 use proptest::test_runner::{Config, RngSeed};

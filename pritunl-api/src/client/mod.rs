@@ -1,5 +1,6 @@
 //! Talks to a daemon on a Unix socket.
 
+mod disks;
 mod transport;
 mod wait;
 
@@ -15,10 +16,11 @@ use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 
 use self::transport::Call;
-use crate::wire::Count;
+use crate::wire::{ByHand, Count, EventList, Tags, ToCommit};
 use crate::{
-    Commits, Daemon, DeploymentStatus, ExecInput, ExecOutput, ExecRequest, LogLine, LogOptions,
-    Outcome, PodUpload, Problem, Status, UnitStatus, frames,
+    Backup, CommitContents, Commits, Daemon, DeploymentStatus, Event, ExecInput, ExecOutput,
+    ExecRequest, LogLine, LogOptions, Outcome, PodUpload, Problem, RolloutOptions, Status,
+    UnitStatus, frames,
 };
 
 /// A client for one organisation. A `target` is `[POD:]UNIT[/N]`, and a `unit` the same without `/N`.
@@ -26,6 +28,7 @@ use crate::{
 pub struct Client {
     socket: PathBuf,
     organization: String,
+    dry_run: bool,
 }
 
 /// A request that did not succeed.
@@ -41,6 +44,9 @@ pub enum ClientError {
     /// These deployments will not become healthy as things stand.
     #[error("{}", wait::describe(.0))]
     Unhealthy(Vec<DeploymentStatus>),
+    /// The rollouts of these units failed, and have gone back or stopped.
+    #[error("{}", wait::describe_rollouts(.0))]
+    RolloutFailed(Vec<UnitStatus>),
     /// The connection failed, or the reply made no sense.
     #[error("cannot talk to the daemon")]
     Transport(#[source] io::Error),
@@ -55,7 +61,14 @@ impl ClientError {
 impl Client {
     /// It connects anew for each request.
     pub fn new(socket: impl Into<PathBuf>, organization: impl Into<String>) -> Self {
-        Self { socket: socket.into(), organization: organization.into() }
+        Self { socket: socket.into(), organization: organization.into(), dry_run: false }
+    }
+
+    /// A client whose requests say what they would do, and change nothing. Those that have no
+    /// [`Outcome`] to say it in are refused.
+    #[must_use]
+    pub fn dry_run(&self) -> Self {
+        Self { dry_run: true, ..self.clone() }
     }
 
     /// Who is listening.
@@ -65,6 +78,7 @@ impl Client {
 
     /// Asks the daemon to stop its guests and exit. It returns before they have stopped.
     pub async fn shut_down(&self) -> Result<(), ClientError> {
+        self.refuse_dry_run()?;
         self.call(Method::POST, &["daemon", "shutdown"]).send().await.map(drop)
     }
 
@@ -88,39 +102,120 @@ impl Client {
         self.scoped(Method::GET, &["units", unit, "commits"]).receive().await
     }
 
-    /// Makes a pod match its files, or changes nothing.
-    pub async fn apply(&self, pod: &str, upload: &PodUpload) -> Result<Outcome, ClientError> {
-        self.scoped(Method::PUT, &["pods", pod]).json(upload)?.receive().await
+    /// One commit of a unit, by its index or the start of its id.
+    pub async fn commit(&self, unit: &str, commit: &str) -> Result<CommitContents, ClientError> {
+        self.scoped(Method::GET, &["units", unit, "commits", commit]).receive().await
     }
 
-    /// What [`apply`](Self::apply) would do.
-    pub async fn plan(&self, pod: &str, upload: &PodUpload) -> Result<Outcome, ClientError> {
-        self.scoped(Method::POST, &["pods", pod, "plan"]).json(upload)?.receive().await
+    /// What has happened to a unit or a deployment lately, oldest first.
+    pub async fn events(&self, target: &str) -> Result<Vec<Event>, ClientError> {
+        self.scoped(Method::GET, &["units", target, "events"])
+            .receive()
+            .await
+            .map(|it: EventList| it.events)
+    }
+
+    /// The whole control state, of every organisation.
+    pub async fn backup(&self) -> Result<Backup, ClientError> {
+        self.call(Method::GET, &["daemon", "backup"]).receive().await
+    }
+
+    /// Makes a pod match its files, or changes nothing.
+    pub async fn apply(&self, pod: &str, upload: &PodUpload) -> Result<Outcome, ClientError> {
+        self.change(Method::PUT, &["pods", pod]).json(upload)?.receive().await
+    }
+
+    /// Destroys a pod's deployments, units and resources. Its disks stay.
+    pub async fn delete_pod(&self, pod: &str) -> Result<Outcome, ClientError> {
+        self.change(Method::DELETE, &["pods", pod]).receive().await
     }
 
     /// Sets how many deployments a unit keeps.
     pub async fn scale(&self, unit: &str, count: u32) -> Result<Outcome, ClientError> {
-        self.scoped(Method::PUT, &["units", unit, "count"]).json(&Count { count })?.receive().await
+        self.change(Method::PUT, &["units", unit, "count"]).json(&Count { count })?.receive().await
+    }
+
+    /// Makes deployments that stand outside the count, of this commit or else the newest.
+    pub async fn deploy(
+        &self,
+        unit: &str,
+        commit: Option<&str>,
+        count: u32,
+    ) -> Result<Outcome, ClientError> {
+        self.act(unit, "deploy")
+            .json(&ByHand { commit: commit.map(str::to_owned), count })?
+            .receive()
+            .await
+    }
+
+    /// Moves deployments to this commit, or else the newest, all at once and without rebooting.
+    pub async fn migrate(
+        &self,
+        target: &str,
+        commit: Option<&str>,
+    ) -> Result<Outcome, ClientError> {
+        self.act(target, "migrate")
+            .json(&ToCommit { commit: commit.map(str::to_owned) })?
+            .receive()
+            .await
+    }
+
+    /// Begins to move a unit to a commit, a batch at a time.
+    pub async fn rollout(
+        &self,
+        unit: &str,
+        options: &RolloutOptions,
+    ) -> Result<Outcome, ClientError> {
+        self.act(unit, "rollout").json(options)?.receive().await
+    }
+
+    /// Begins to move a unit back to the commit that it ran before.
+    pub async fn rollback(
+        &self,
+        unit: &str,
+        options: &RolloutOptions,
+    ) -> Result<Outcome, ClientError> {
+        self.act(unit, "rollback").json(options)?.receive().await
+    }
+
+    /// Replaces deployments' tags.
+    pub async fn tag(&self, target: &str, tags: Vec<String>) -> Result<Outcome, ClientError> {
+        self.change(Method::PUT, &["units", target, "tags"]).json(&Tags { tags })?.receive().await
     }
 
     /// Stops deployments gracefully and boots them again.
     pub async fn reboot(&self, target: &str) -> Result<Outcome, ClientError> {
-        self.scoped(Method::POST, &["units", target, "reboot"]).receive().await
+        self.act(target, "reboot").receive().await
     }
 
     /// Runs deployments' failed blocks again.
     pub async fn retry(&self, target: &str) -> Result<Outcome, ClientError> {
-        self.scoped(Method::POST, &["units", target, "retry"]).receive().await
+        self.act(target, "retry").receive().await
+    }
+
+    /// Stops deployments, keeps their roots, frees their disks and lowers their unit's count.
+    pub async fn archive(&self, target: &str) -> Result<Outcome, ClientError> {
+        self.act(target, "archive").receive().await
+    }
+
+    /// Boots archived deployments, and raises their unit's count.
+    pub async fn restore(&self, target: &str) -> Result<Outcome, ClientError> {
+        self.act(target, "restore").receive().await
     }
 
     /// Stops and erases deployments, and lowers their unit's count.
     pub async fn destroy(&self, target: &str) -> Result<Outcome, ClientError> {
-        self.scoped(Method::POST, &["units", target, "destroy"]).receive().await
+        self.act(target, "destroy").receive().await
+    }
+
+    /// Makes one deployment its unit's primary.
+    pub async fn set_primary(&self, target: &str) -> Result<Outcome, ClientError> {
+        self.act(target, "primary").receive().await
     }
 
     /// Sets a secret from a JSON object.
     pub async fn set_secret(&self, name: &str, json: &Sensitive) -> Result<Outcome, ClientError> {
-        self.scoped(Method::PUT, &["secrets", name]).text(json.expose()).receive().await
+        self.change(Method::PUT, &["secrets", name]).text(json.expose()).receive().await
     }
 
     /// Sets a certificate from PEM text.
@@ -129,7 +224,7 @@ impl Client {
         name: &str,
         pem: &Sensitive,
     ) -> Result<Outcome, ClientError> {
-        self.scoped(Method::PUT, &["certificates", name]).text(pem.expose()).receive().await
+        self.change(Method::PUT, &["certificates", name]).text(pem.expose()).receive().await
     }
 
     /// The logs of the deployment with this id.
@@ -139,7 +234,10 @@ impl Client {
         options: &LogOptions,
     ) -> Result<BoxStream<'static, Result<LogLine, ClientError>>, ClientError> {
         let call = self.scoped(Method::GET, &["deployments", deployment, "logs"]);
-        let call = call.query("follow", Some(options.follow)).query("tail", options.tail);
+        let call = call
+            .query("follow", Some(options.follow))
+            .query("tail", options.tail)
+            .query("source", options.source.as_ref());
         let body = call.send().await?.into_data_stream().map_err(io::Error::other);
         let lines = FramedRead::new(StreamReader::new(body), LinesCodec::new());
         let parse = |line: String| serde_json::from_str(&line).map_err(ClientError::transport);
@@ -154,7 +252,8 @@ impl Client {
         request: &ExecRequest,
         input: BoxStream<'static, ExecInput>,
     ) -> Result<BoxStream<'static, ExecOutput>, ClientError> {
-        let call = self.scoped(Method::POST, &["deployments", deployment, "exec"]).json(request)?;
+        let call =
+            self.for_real(Method::POST, &["deployments", deployment, "exec"])?.json(request)?;
         let response = call.upgrade(frames::PROTOCOL).send().await?;
         let connection = hyper::upgrade::on(response).await.map_err(ClientError::transport)?;
         let (to_guest, output) = frames::split(connection);
@@ -169,6 +268,24 @@ impl Client {
 
     fn call(&self, method: Method, segments: &[&str]) -> Call<'_> {
         Call::new(&self.socket, method, segments)
+    }
+
+    fn change(&self, method: Method, segments: &[&str]) -> Call<'_> {
+        self.scoped(method, segments).query("dry_run", self.dry_run.then_some(true))
+    }
+
+    fn act(&self, target: &str, action: &str) -> Call<'_> {
+        self.change(Method::POST, &["units", target, action])
+    }
+
+    fn for_real(&self, method: Method, segments: &[&str]) -> Result<Call<'_>, ClientError> {
+        self.refuse_dry_run().map(|()| self.scoped(method, segments))
+    }
+
+    fn refuse_dry_run(&self) -> Result<(), ClientError> {
+        let problem =
+            || ClientError::Refused(Problem::new("request_invalid", "this request has no dry run"));
+        if self.dry_run { Err(problem()) } else { Ok(()) }
     }
 
     fn scoped(&self, method: Method, segments: &[&str]) -> Call<'_> {

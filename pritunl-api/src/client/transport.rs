@@ -5,8 +5,9 @@ use std::io;
 use std::path::Path;
 
 use bytes::Bytes;
-use http_body_util::{BodyExt, Full};
-use hyper::body::Incoming;
+use futures_util::TryStreamExt;
+use http_body_util::{BodyExt, Either, Full, StreamBody};
+use hyper::body::{Frame, Incoming};
 use hyper::http::request::Builder;
 use hyper::{Method, Request, Response, header};
 use hyper_util::rt::TokioIo;
@@ -16,13 +17,15 @@ use serde::de::DeserializeOwned;
 use tokio::net::UnixStream;
 
 use super::ClientError;
-use crate::{MAX_REQUEST_BYTES, Problem};
+use crate::{ByteStream, MAX_REQUEST_BYTES, Problem};
 
 pub(super) struct Call<'a> {
     socket: &'a Path,
     request: Builder,
     uri: String,
     body: Bytes,
+    /// In place of the body, and with no limit.
+    stream: Option<ByteStream>,
 }
 
 impl<'a> Call<'a> {
@@ -35,14 +38,18 @@ impl<'a> Call<'a> {
             request,
             uri: format!("/v1{}", String::from_iter(escaped)),
             body: Bytes::new(),
+            stream: None,
         }
     }
 
-    /// For values that need no escaping: numbers and booleans.
     pub(super) fn query(mut self, key: &str, value: Option<impl Display>) -> Self {
         if let Some(value) = value {
             let separator = if self.uri.contains('?') { '&' } else { '?' };
-            self.uri.push_str(&format!("{separator}{key}={value}"));
+            let value = value.to_string();
+            self.uri.push_str(&format!(
+                "{separator}{key}={}",
+                utf8_percent_encode(&value, NON_ALPHANUMERIC)
+            ));
         }
         self
     }
@@ -60,6 +67,10 @@ impl<'a> Call<'a> {
         Self { body: body.to_owned().into(), ..self }
     }
 
+    pub(super) fn stream(self, stream: ByteStream) -> Self {
+        Self { stream: Some(stream), ..self }
+    }
+
     pub(super) fn upgrade(self, protocol: &str) -> Self {
         let request = self.request.header(header::CONNECTION, "upgrade");
         Self { request: request.header(header::UPGRADE, protocol), ..self }
@@ -74,7 +85,11 @@ impl<'a> Call<'a> {
         if self.body.len() > MAX_REQUEST_BYTES {
             return Err(ClientError::Refused(Problem::too_large()));
         }
-        let request = self.request.uri(self.uri).body(Full::new(self.body));
+        let body = match self.stream {
+            Some(stream) => Either::Left(StreamBody::new(stream.map_ok(Frame::data))),
+            None => Either::Right(Full::new(self.body)),
+        };
+        let request = self.request.uri(self.uri).body(body);
         let request = request.map_err(ClientError::transport)?;
         let stream =
             UnixStream::connect(self.socket).await.map_err(|error| match error.kind() {

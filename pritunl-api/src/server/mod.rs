@@ -1,21 +1,23 @@
 //! Serves a control plane and its guests.
 
+mod disks;
+mod history;
 mod reply;
 mod requests;
 mod status;
 mod streams;
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use axum::Router;
 use axum::extract::DefaultBodyLimit;
-use axum::routing::{get, post, put};
+use axum::routing::{delete, get, post, put};
 use pritunl_control::Control;
 use tokio::net::UnixListener;
 use tokio::sync::watch;
 
-use crate::{Daemon, Guests, MAX_REQUEST_BYTES};
+use crate::{Daemon, Disks, Guests, MAX_REQUEST_BYTES};
 
 /// The API's server. Clones share one state.
 #[derive(Clone)]
@@ -24,6 +26,7 @@ pub struct Server(Arc<Shared>);
 struct Shared {
     control: Control,
     guests: Arc<dyn Guests>,
+    disks: OnceLock<Arc<dyn Disks>>,
     daemon: Daemon,
     shutdown: watch::Sender<bool>,
 }
@@ -31,7 +34,20 @@ struct Shared {
 impl Server {
     /// A server that describes itself as `daemon`.
     pub fn new(control: Control, guests: Arc<dyn Guests>, daemon: Daemon) -> Self {
-        Self(Arc::new(Shared { control, guests, daemon, shutdown: watch::Sender::new(false) }))
+        Self(Arc::new(Shared {
+            control,
+            guests,
+            disks: OnceLock::new(),
+            daemon,
+            shutdown: watch::Sender::new(false),
+        }))
+    }
+
+    /// Serves disks' snapshots and contents too. Only the first call counts.
+    #[must_use]
+    pub fn with_disks(self, disks: Arc<dyn Disks>) -> Self {
+        self.0.disks.get_or_init(|| disks);
+        self
     }
 
     /// Answers requests until the future is dropped.
@@ -47,20 +63,40 @@ impl Server {
     fn router(self) -> Router {
         let organization = Router::new()
             .route("/status", get(status::status))
-            .route("/pods/{pod}", put(requests::apply))
-            .route("/pods/{pod}/plan", post(requests::plan))
+            .route("/pods/{pod}", put(requests::apply).delete(requests::delete_pod))
             .route("/units/{target}", get(status::unit))
-            .route("/units/{target}/commits", get(status::commits))
+            .route("/units/{target}/commits", get(history::commits))
+            .route("/units/{target}/commits/{commit}", get(history::commit))
+            .route("/units/{target}/events", get(history::events))
             .route("/units/{target}/count", put(requests::scale))
+            .route("/units/{target}/tags", put(requests::tag))
+            .route("/units/{target}/deploy", post(requests::deploy))
+            .route("/units/{target}/migrate", post(requests::migrate))
+            .route("/units/{target}/rollout", post(requests::rollout))
+            .route("/units/{target}/rollback", post(requests::rollback))
             .route("/units/{target}/reboot", post(requests::reboot))
             .route("/units/{target}/retry", post(requests::retry))
+            .route("/units/{target}/archive", post(requests::archive))
+            .route("/units/{target}/restore", post(requests::restore))
             .route("/units/{target}/destroy", post(requests::destroy))
+            .route("/units/{target}/primary", post(requests::set_primary))
+            .route("/disks", get(disks::list))
+            .route("/disks/{disk}", delete(disks::destroy))
+            .route("/disks/{disk}/protection", put(disks::protect))
+            .route("/disks/{disk}/contents", get(disks::export).put(disks::import))
+            .route("/disks/{disk}/snapshots", get(disks::snapshots))
+            .route(
+                "/disks/{disk}/snapshots/{name}",
+                put(disks::take_snapshot).delete(disks::delete_snapshot),
+            )
+            .route("/disks/{disk}/snapshots/{name}/restore", post(disks::restore_snapshot))
             .route("/deployments/{id}/logs", get(streams::logs))
             .route("/deployments/{id}/exec", post(streams::exec))
             .route("/secrets/{name}", put(requests::set_secret))
             .route("/certificates/{name}", put(requests::set_certificate));
         Router::new()
             .route("/v1/daemon", get(status::daemon))
+            .route("/v1/daemon/backup", get(history::backup))
             .route("/v1/daemon/settle", post(requests::settle))
             .route("/v1/daemon/shutdown", post(requests::shut_down))
             .nest("/v1/organizations/{organization}", organization)

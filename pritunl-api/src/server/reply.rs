@@ -60,11 +60,14 @@ impl From<control::Outcome> for Outcome {
             name: change.name,
             detail: change.detail,
         };
+        let texts = |ids: &[control::Id]| ids.iter().map(ToString::to_string).collect();
         Self {
             changes: outcome.changes.into_iter().map(change).collect(),
             warnings: findings(outcome.warnings),
             notes: outcome.notes,
-            deployments: outcome.deployments.iter().map(ToString::to_string).collect(),
+            deployments: texts(&outcome.deployments),
+            units: texts(&outcome.units),
+            rollouts: texts(&outcome.rollouts),
         }
     }
 }

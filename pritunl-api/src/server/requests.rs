@@ -4,95 +4,133 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Json;
-use axum::extract::{Path, State};
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{FromRequestParts, Path, Query, State};
 use axum::http::StatusCode;
-use pritunl_control::{self as control, ControlError, PodSource};
+use axum::http::request::Parts;
+use pritunl_control::{self as control, Control, ControlError, PodSource, RolloutOptions};
 use pritunl_spec::Sensitive;
+use serde::Deserialize;
 use tokio::time::timeout;
 
 use super::Shared;
 use super::reply::Refusal;
-use crate::wire::Count;
+use crate::wire::{ByHand, Count, Tags, ToCommit};
 use crate::{Outcome, PodUpload, Problem};
 
 /// A reload may run for ever, and a node may be stuck. Neither should hold a reply back for long.
 const GUEST_PATIENCE: Duration = Duration::from_secs(10);
 
-type Reply = Result<Json<Outcome>, Refusal>;
-type Named = Path<(String, String)>;
+pub(super) type Reply = Result<Json<Outcome>, Refusal>;
+pub(super) type Named = Path<(String, String)>;
 
-impl Shared {
+/// The control plane, or with `?dry_run=true`, a handle on it that changes nothing.
+pub(super) struct Changer {
+    shared: Arc<Shared>,
+    pub(super) control: Control,
+}
+
+/// A misspelt `dry_run` must not make a real change.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Manner {
+    #[serde(default)]
+    dry_run: bool,
+}
+
+impl FromRequestParts<Arc<Shared>> for Changer {
+    type Rejection = QueryRejection;
+
+    async fn from_request_parts(
+        parts: &mut Parts,
+        shared: &Arc<Shared>,
+    ) -> Result<Self, QueryRejection> {
+        let Query(Manner { dry_run }) = Query::try_from_uri(&parts.uri)?;
+        let control = if dry_run { shared.control.dry_run() } else { shared.control.clone() };
+        Ok(Self { shared: Arc::clone(shared), control })
+    }
+}
+
+impl Changer {
     /// Replies once guests can see the change, so that whatever the client does next can too.
-    async fn change(
+    pub(super) async fn change(
         &self,
         request: impl Future<Output = Result<control::Outcome, ControlError>>,
     ) -> Reply {
-        if *self.shutdown.borrow() {
+        if *self.shared.shutdown.borrow() {
             let problem = Problem::new("shutting_down", "the daemon is shutting down");
             return Err(Refusal(StatusCode::SERVICE_UNAVAILABLE, problem));
         }
         let outcome = request.await?;
-        let _ = timeout(GUEST_PATIENCE, self.guests.caught_up(outcome.revision)).await;
+        let _ = timeout(GUEST_PATIENCE, self.shared.guests.caught_up(outcome.revision)).await;
         Ok(Json(outcome.into()))
     }
 }
 
 fn source(name: String, upload: PodUpload) -> PodSource {
     let mut source = PodSource::new(name, upload.files);
-    source.partial = upload.partial;
+    (source.partial, source.attachments, source.rollout) =
+        (upload.partial, upload.attachments, upload.rollout);
     source
 }
 
-pub(super) async fn apply(
-    State(shared): State<Arc<Shared>>,
-    Path((organization, pod)): Named,
-    Json(upload): Json<PodUpload>,
+pub(super) async fn apply(it: Changer, Path(named): Named, Json(upload): Json<PodUpload>) -> Reply {
+    it.change(it.control.apply(&named.0, &source(named.1, upload))).await
+}
+
+pub(super) async fn delete_pod(it: Changer, Path(named): Named) -> Reply {
+    it.change(it.control.delete_pod(&named.0, &named.1)).await
+}
+
+pub(super) async fn scale(it: Changer, Path(named): Named, Json(body): Json<Count>) -> Reply {
+    it.change(it.control.scale(&named.0, &named.1, body.count)).await
+}
+
+pub(super) async fn deploy(it: Changer, Path(named): Named, Json(body): Json<ByHand>) -> Reply {
+    it.change(it.control.deploy(&named.0, &named.1, body.commit.as_deref(), body.count)).await
+}
+
+pub(super) async fn migrate(it: Changer, Path(named): Named, Json(body): Json<ToCommit>) -> Reply {
+    it.change(it.control.migrate(&named.0, &named.1, body.commit.as_deref())).await
+}
+
+pub(super) async fn rollout(
+    it: Changer,
+    Path(named): Named,
+    Json(body): Json<RolloutOptions>,
 ) -> Reply {
-    shared.change(shared.control.apply(&organization, &source(pod, upload))).await
+    it.change(it.control.rollout(&named.0, &named.1, &body)).await
 }
 
-pub(super) async fn plan(
-    State(shared): State<Arc<Shared>>,
-    Path((organization, pod)): Named,
-    Json(upload): Json<PodUpload>,
+pub(super) async fn rollback(
+    it: Changer,
+    Path(named): Named,
+    Json(body): Json<RolloutOptions>,
 ) -> Reply {
-    Ok(Json(shared.control.plan(&organization, &source(pod, upload)).await?.into()))
+    it.change(it.control.rollback(&named.0, &named.1, &body)).await
 }
 
-pub(super) async fn scale(
-    State(shared): State<Arc<Shared>>,
-    Path((organization, unit)): Named,
-    Json(Count { count }): Json<Count>,
-) -> Reply {
-    shared.change(shared.control.scale(&organization, &unit, count)).await
+pub(super) async fn tag(it: Changer, Path(named): Named, Json(body): Json<Tags>) -> Reply {
+    it.change(it.control.tag(&named.0, &named.1, &body.tags)).await
 }
 
-pub(super) async fn reboot(State(shared): State<Arc<Shared>>, Path(named): Named) -> Reply {
-    shared.change(shared.control.reboot(&named.0, &named.1)).await
+/// Handlers that take nothing but a target.
+macro_rules! targeted {
+    ($($name:ident),*) => {$(
+        pub(super) async fn $name(it: Changer, Path(named): Named) -> Reply {
+            it.change(it.control.$name(&named.0, &named.1)).await
+        }
+    )*};
 }
 
-pub(super) async fn retry(State(shared): State<Arc<Shared>>, Path(named): Named) -> Reply {
-    shared.change(shared.control.retry(&named.0, &named.1)).await
+targeted!(reboot, retry, destroy, archive, restore, set_primary);
+
+pub(super) async fn set_secret(it: Changer, Path(named): Named, json: String) -> Reply {
+    it.change(it.control.set_secret(&named.0, &named.1, &Sensitive::new(json))).await
 }
 
-pub(super) async fn destroy(State(shared): State<Arc<Shared>>, Path(named): Named) -> Reply {
-    shared.change(shared.control.destroy(&named.0, &named.1)).await
-}
-
-pub(super) async fn set_secret(
-    State(shared): State<Arc<Shared>>,
-    Path((organization, name)): Named,
-    json: String,
-) -> Reply {
-    shared.change(shared.control.set_secret(&organization, &name, &Sensitive::new(json))).await
-}
-
-pub(super) async fn set_certificate(
-    State(shared): State<Arc<Shared>>,
-    Path((organization, name)): Named,
-    pem: String,
-) -> Reply {
-    shared.change(shared.control.set_certificate(&organization, &name, &Sensitive::new(pem))).await
+pub(super) async fn set_certificate(it: Changer, Path(named): Named, pem: String) -> Reply {
+    it.change(it.control.set_certificate(&named.0, &named.1, &Sensitive::new(pem))).await
 }
 
 /// Answers whether the guests settled in time.

@@ -1,19 +1,16 @@
 //! The routes that describe.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::{self, Path, Query};
-use pritunl_control::{Condition, Deployment, Unit, World};
+use pritunl_control::{Condition, Deployment, DiskForm, Stage, Unit, World};
 use pritunl_spec::AddressKind;
 use serde::Deserialize;
 
 use super::Shared;
 use super::reply::Refusal;
-use crate::{
-    Commit, Commits, Daemon, DeploymentStatus, Health, Outlook, State, Status, UnitStatus,
-};
+use crate::{Daemon, DeploymentStatus, Health, Outlook, RolloutStatus, State, Status, UnitStatus};
 
 type Context = extract::State<Arc<Shared>>;
 
@@ -54,25 +51,6 @@ pub(super) async fn unit(
     Ok(Json(describe_unit(&world, selection.unit, selected)))
 }
 
-pub(super) async fn commits(
-    shared: Context,
-    Path((organization, unit)): Path<(String, String)>,
-) -> Result<Json<Commits>, Refusal> {
-    let world = shared.control.world();
-    let unit = world.select_unit(&organization, &unit)?;
-    let mut running = BTreeMap::new();
-    for deployment in world.deployments_of(unit.id) {
-        *running.entry(deployment.commit).or_default() += 1;
-    }
-    let commits = world.commits_of(unit.id).into_iter().map(|commit| Commit {
-        id: commit.hash.to_string(),
-        index: commit.index,
-        created: commit.created,
-        deployments: running.get(&commit.id).copied().unwrap_or(0),
-    });
-    Ok(Json(Commits { commits: commits.collect() }))
-}
-
 fn describe_unit(
     world: &World,
     unit: &Unit,
@@ -81,8 +59,23 @@ fn describe_unit(
     let commit = world.commit(unit.commit)?;
     let deployments = world.deployments_of(unit.id).enumerate().filter(|(_, it)| selected(it));
     let deployments =
-        deployments.filter_map(|(n, it)| describe(world, it, format!("{}/{n}", unit.name)));
+        deployments.filter_map(|(n, it)| describe(world, unit, it, format!("{}/{n}", unit.name)));
+    let rollout = unit.rollout.as_ref().and_then(|it| {
+        let (commit, failure) = (world.commit(it.target)?.hash.to_string(), it.failure.clone());
+        Some(RolloutStatus { state: it.state, strategy: it.strategy, commit, failure })
+    });
+    let disks =
+        world.deployments_of(unit.id).flat_map(|it| &it.disks).filter_map(|id| world.disk(*id));
+    let folders = disks.filter(|disk| disk.form == Some(DiskForm::Folder)).map(|disk| {
+        format!(
+            "disk {} is a plain folder, with no size limit and no file system of its own",
+            disk.label()
+        )
+    });
     Some(UnitStatus {
+        id: unit.id.to_string(),
+        rollout,
+        notes: world.failover_advice(unit).into_iter().chain(folders).collect(),
         name: unit.name.clone(),
         pod: world.pod(unit.pod)?.name.clone(),
         kind: commit.spec.machine.kind,
@@ -92,11 +85,20 @@ fn describe_unit(
     })
 }
 
-fn describe(world: &World, deployment: &Deployment, name: String) -> Option<DeploymentStatus> {
+fn describe(
+    world: &World,
+    unit: &Unit,
+    deployment: &Deployment,
+    name: String,
+) -> Option<DeploymentStatus> {
     let (commit, report) = (world.commit(deployment.commit)?, world.report(deployment.id));
     let condition = world.condition(deployment);
+    let (is_archived, is_migrating) =
+        (world.is_archived(deployment), world.is_migrating(deployment));
     let (status, outlook) = match condition {
         _ if deployment.destroying => (Health::Unknown, Outlook::Pending),
+        _ if is_archived => (Health::Unknown, Outlook::Ready),
+        _ if deployment.archived => (Health::Unknown, Outlook::Pending),
         Condition::Healthy => (Health::Healthy, Outlook::Ready),
         Condition::Recovering => (Health::Unhealthy, Outlook::Pending),
         Condition::Failing => (Health::Unhealthy, Outlook::Failing),
@@ -105,8 +107,12 @@ fn describe(world: &World, deployment: &Deployment, name: String) -> Option<Depl
     };
     let detail = match report {
         _ if deployment.destroying => Some("being destroyed".to_owned()),
+        _ if is_archived => None,
+        _ if deployment.archived => Some("being archived".to_owned()),
+        Some(report) if report.stage == Stage::Archived => Some("starting".to_owned()),
         Some(report) if report.reboots < deployment.reboots => Some("stopping".to_owned()),
         Some(report) if report.condition != condition => Some("retrying".to_owned()),
+        _ if is_migrating => Some("migrating".to_owned()),
         Some(report) => report.detail.clone(),
         None => Some("starting".to_owned()),
     };
@@ -118,13 +124,22 @@ fn describe(world: &World, deployment: &Deployment, name: String) -> Option<Depl
         node: world.node(deployment.node)?.offer.name.clone(),
         runtime: deployment.runtime.clone(),
         commit: commit.hash.to_string(),
-        state: if report.is_some() { State::Deployed } else { State::Reserved },
+        state: match report {
+            _ if is_archived => State::Archived,
+            Some(_) => State::Deployed,
+            None => State::Reserved,
+        },
         status,
-        outlook,
+        outlook: if is_migrating { Outlook::Pending } else { outlook },
         detail,
         private_ips: of_kind(AddressKind::Private),
         private_ips6: of_kind(AddressKind::Private6),
         host_ips: of_kind(AddressKind::Host),
         node_ports: commit.spec.machine.node_ports.clone(),
+        disks: deployment.disks.iter().filter_map(|id| Some(world.disk(*id)?.label())).collect(),
+        tags: deployment.tags.clone(),
+        by_hand: deployment.by_hand,
+        primary: unit.primary == Some(deployment.id),
+        awaiting_reboot: world.awaiting_reboot(deployment).into_iter().map(str::to_owned).collect(),
     })
 }

@@ -26,7 +26,7 @@ async fn each_request_reports_its_last_change() {
     let client = &rig.client;
     let pem = Sensitive::new("-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n");
     for (result, expected) in [
-        (client.plan("blog", &web("")).await, "create deployment web/1"),
+        (client.dry_run().apply("blog", &web("")).await, "create deployment web/1"),
         (client.apply("shop", &web("roles: [a]")).await, "update unit web"),
         (client.scale("web", 3).await, "create deployment web/2"),
         (client.reboot("shop:web/0").await, "reboot deployment web/0"),

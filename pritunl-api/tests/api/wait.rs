@@ -17,7 +17,9 @@ async fn report(rig: &Rig, conditions: [Condition; 2]) {
 /// Waits for `web/0`, and reports `later` once the wait has seen its first status.
 async fn verdict(rig: &Rig, later: Option<[Condition; 2]>) -> String {
     let seen = tokio::sync::Notify::new();
-    let (result, ()) = tokio::join!(rig.client.wait(&rig.ids[..1], |_| seen.notify_one()), async {
+    let mut first = pritunl_api::Outcome::default();
+    first.deployments.push(rig.ids[0].clone());
+    let (result, ()) = tokio::join!(rig.client.wait(&first, |_| seen.notify_one()), async {
         if let Some(later) = later {
             seen.notified().await;
             report(rig, later).await;

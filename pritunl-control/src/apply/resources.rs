@@ -7,7 +7,7 @@ use pritunl_spec::{
     Declaration, Diagnostic, Kind, Reference, Resource as Body, ResourceFile, Source,
 };
 
-use super::{PodSource, finding, networks};
+use super::{PodSource, disks, finding, networks};
 use crate::draft::Draft;
 use crate::records::Resource;
 use crate::{Action, ControlError, Finding, Id, Pod, World, defaults};
@@ -28,10 +28,17 @@ pub(super) fn record(
     in_order.sort_by_key(|(_, declaration)| depth(declaration.kind()));
 
     let mut faults = Vec::new();
-    let mut recorded = BTreeMap::new();
+    let (mut recorded, mut declared_disks) = (BTreeMap::new(), Vec::new());
     for (index, declaration) in in_order {
         if declaration.kind() == Kind::Organization {
             defaults::organization(draft, &declaration.name)?;
+            continue;
+        }
+        if let Body::Disk(pool) = &declaration.resource {
+            match disks::record(draft, pod, &declaration.name, pool) {
+                Ok(ids) => declared_disks.extend(ids),
+                Err(fault) => faults.push((index, fault)),
+            }
             continue;
         }
         match record_one(draft, pod, declaration) {
@@ -42,6 +49,7 @@ pub(super) fn record(
 
     let mut findings = Vec::new();
     if !source.partial && faults.is_empty() {
+        disks::abandon(draft, pod, &declared_disks);
         let dropped = before.resources_in(pod.id).filter(|it| !recorded.contains_key(&it.id));
         let in_use = prune(draft, dropped.collect());
         let path = file.as_ref().map_or(&source.name, |(path, _)| path);
@@ -64,7 +72,7 @@ pub(super) fn record(
 fn depth(kind: Kind) -> u8 {
     match kind {
         Kind::Organization | Kind::Datacenter => 0,
-        Kind::Subnet => 2,
+        Kind::Subnet | Kind::Disk => 2,
         _ => 1,
     }
 }
@@ -114,6 +122,7 @@ fn parent(draft: &mut Draft, pod: &Pod, declared: &Declaration) -> Result<Option
         },
         Body::Subnet { vpc, .. } => resolve(&draft.world, "vpc", vpc),
         Body::Datacenter
+        | Body::Plan(_)
         | Body::Shape { .. }
         | Body::Firewall { .. }
         | Body::Secret { .. }
@@ -130,7 +139,7 @@ fn parent(draft: &mut Draft, pod: &Pod, declared: &Declaration) -> Result<Option
     }
 }
 
-fn unresolved(key: &str, error: &ResolveError) -> Fault {
+pub(super) fn unresolved(key: &str, error: &ResolveError) -> Fault {
     (key.to_owned(), Diagnostic::error(error.code(), error.to_string()).with_help(error.help()))
 }
 

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use pritunl_spec::{Diagnostic, Kind, Machine, UnitFile, UnitSpec};
 
-use super::PodSource;
+use super::{PodSource, order};
 use crate::draft::Draft;
+use crate::impact::Impact;
 use crate::planner::Placement;
 use crate::{Action, Blocked, Commit, Id, Pod, Unit, World};
 
@@ -27,7 +28,7 @@ pub(super) fn record(
         units.push(record_unit(draft, pod, old, Version { file, spec, text }));
     }
     for unit in unseen.into_values().filter(|unit| !source.partial && !unit.removed) {
-        draft.put(Unit { count: 0, removed: true, ..unit.clone() });
+        draft.put(Unit { count: 0, removed: true, rollout: None, ..unit.clone() });
         draft.tell(Action::Destroy, Kind::Unit, &unit.name, "it has no file in the pod");
         units.push(unit.id);
     }
@@ -50,7 +51,7 @@ fn record_unit(draft: &mut Draft, pod: &Pod, old: Option<&Unit>, new: Version<'_
     let kept = old.filter(|old| !old.removed);
     let count = kept.filter(|old| old.file_count == file_count).map_or(file_count, |old| old.count);
 
-    let newest = old.and_then(|old| draft.world.commit(old.commit));
+    let newest = old.and_then(|old| draft.world.commit(old.newest));
     let unchanged = newest.filter(|it| it.hash == new.file.commit).map(|commit| commit.id);
     let index = newest.map_or(1, |commit| commit.index + 1);
     let commit = unchanged.unwrap_or_else(|| draft.new_id());
@@ -60,7 +61,11 @@ fn record_unit(draft: &mut Draft, pod: &Pod, old: Option<&Unit>, new: Version<'_
         name: name.clone(),
         count,
         file_count,
-        commit,
+        // The same file again does not undo a rollback.
+        commit: old.filter(|_| unchanged.is_some()).map_or(commit, |old| old.commit),
+        newest: commit,
+        primary: old.and_then(|old| old.primary),
+        rollout: old.and_then(|old| old.rollout.clone()),
         removed: false,
     });
 
@@ -75,7 +80,7 @@ fn record_unit(draft: &mut Draft, pod: &Pod, old: Option<&Unit>, new: Version<'_
             text: new.text.to_owned(),
             spec: new.spec.clone(),
         });
-        draft.claimants.insert(id);
+        draft.claimants.insert(commit);
         details.push(format!("commit {index} ({})", new.file.commit.short()));
     }
     match kept {
@@ -85,7 +90,7 @@ fn record_unit(draft: &mut Draft, pod: &Pod, old: Option<&Unit>, new: Version<'_
     }
     if !details.is_empty() {
         let action = if kept.is_some() { Action::Update } else { Action::Create };
-        draft.tell(action, Kind::Unit, &name, details.join(", "));
+        draft.tell_and_log(action, (id, None), &name, &details.join(", "));
     }
     id
 }
@@ -97,10 +102,11 @@ pub(super) fn review(draft: &mut Draft, pod: &Pod, files: &[(String, UnitFile)])
     let mut remarks = Vec::new();
     for machine in files.iter().filter_map(|(_, file)| Some(&file.spec.as_ref()?.machine)) {
         let Some(unit) = units.get(machine.name.as_str()) else { continue };
-        match Placement::of(&world, unit) {
+        match Placement::of(&world, unit, unit.newest) {
             Ok(placement) => remarks.extend(resized(unit, machine, &placement)),
             Err(blocked) => remarks.extend(blocked),
         }
+        remarks.extend(order::circle(&world, unit));
         remarks.extend(namesakes(&world, pod, unit));
         remarks.extend(shared_ports(&world, unit, machine));
         draft.outcome.notes.extend(left_behind(&world, unit));
@@ -150,13 +156,23 @@ fn shared_ports(world: &World, unit: &Unit, machine: &Machine) -> Vec<Blocked> {
         .collect()
 }
 
+/// What it would take to bring the unit's deployments to its default commit.
 fn left_behind(world: &World, unit: &Unit) -> Option<String> {
-    let mut deployments = world.deployments_of(unit.id);
-    deployments.any(|it| !it.destroying && it.commit != unit.commit).then(|| {
-        let Unit { name, count, .. } = unit;
-        format!(
-            "only new deployments of `{name}` get its newest commit; to replace the others, \
-             run `pods destroy {name}` and then `pods scale {name} {count}`"
-        )
-    })
+    let is_rolling = unit.rollout.as_ref().is_some_and(|it| it.state.is_active());
+    let (name, new) = (&unit.name, world.commit(unit.commit).filter(|_| !is_rolling)?);
+    let mut commits = world
+        .deployments_of(unit.id)
+        .filter(|it| it.is_counted())
+        .filter_map(|it| world.commit(it.commit));
+    let old = commits.find(|commit| commit.hash != new.hash)?;
+    let impact = Impact::between(&old.spec, &new.spec);
+    let migrate = if impact.impossible.is_empty() {
+        format!(" or `pods migrate {name}`")
+    } else {
+        String::new()
+    };
+    Some(format!(
+        "`{name}` stays on commit {} until `pods rollout {name}`{migrate} ({impact})",
+        old.index
+    ))
 }

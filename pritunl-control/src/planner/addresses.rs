@@ -26,6 +26,7 @@ impl Allocator {
         world: &World,
         unit: &Unit,
         placement: &Placement<'w>,
+        nodes: &[&'w Node],
     ) -> Result<Seat<'w>, Diagnostic> {
         let full = |code: &str, message: String, help: &str| {
             Diagnostic::error(code, message).with_help(help)
@@ -40,7 +41,7 @@ impl Allocator {
             full("subnet_full", message, "lower the count, or use a larger subnet")
         })?;
         let load = |node: &&Node| world.indexes.load(node.id);
-        let joinable = placement.nodes.iter().copied().filter(|node| {
+        let joinable = nodes.iter().copied().filter(|node| {
             world.indexes.vpcs_with(node.id, placement.vpc) <= node.offer.vpc_capacity
         });
         if joinable.clone().next().is_none() {

@@ -1,40 +1,29 @@
-//! Decides, purely, how to bring each unit to its count.
+//! Decides, purely, how to bring each unit to its count and through its rollout.
 
 mod addresses;
+pub(crate) mod disks;
 mod placement;
+mod rollout;
+mod step;
 
 use jiff::Timestamp;
 use pritunl_spec::Diagnostic;
 
 use self::addresses::Allocator;
 pub(crate) use self::placement::Placement;
-use crate::draft::Edit;
+pub use self::step::Step;
 use crate::id::IdSource;
-use crate::records::Table;
-use crate::{Deployment, Id, Stage, Unit, World};
+use crate::impact::Impact;
+use crate::{Commit, Deployment, Id, Stage, Unit, World};
 
 /// What to do next. A settled world plans to nothing.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Plan {
-    /// The steps, in order.
-    pub steps: Vec<Step>,
-    /// Why some units cannot reach their count.
+    /// The steps in order, each with its reason, which may be empty.
+    pub steps: Vec<(Step, String)>,
+    /// Why some units cannot have what they ask for.
     pub blocked: Vec<Blocked>,
-}
-
-/// One decision, with every id, address and node settled.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Step {
-    /// Adds a deployment.
-    Create(Box<Deployment>),
-    /// Asks a deployment's node to stop and erase it.
-    Destroy(Id),
-    /// Frees the addresses of a deployment that its node has erased.
-    Forget(Id),
-    /// Deletes a removed unit that has no deployment left, and its history.
-    ForgetUnit(Id),
 }
 
 /// A reason why a unit cannot have what it asks for.
@@ -57,62 +46,124 @@ impl Blocked {
 
 /// Plans for the given units. The same arguments always give the same plan.
 pub fn plan(world: &World, units: &[Id], now: Timestamp, seed: u64) -> Plan {
-    let mut planner = Planner {
-        world: world.clone(),
-        now,
-        ids: IdSource::new(seed),
-        allocator: Allocator::default(),
-        plan: Plan::default(),
-    };
-    for unit in units.iter().filter_map(|id| world.unit(*id)) {
-        planner.settle(unit);
-    }
+    let mut planner = Planner::new(world, now, seed);
+    units.iter().for_each(|unit| planner.settle(*unit));
     planner.plan
 }
 
-struct Planner {
+pub(crate) struct Planner {
     /// Follows the plan, so that each step sees those before it.
-    world: World,
+    pub(crate) world: World,
     now: Timestamp,
     ids: IdSource,
     allocator: Allocator,
-    plan: Plan,
+    pub(crate) plan: Plan,
+}
+
+type Planned<T> = Result<T, Vec<Blocked>>;
+
+/// What new deployments are for.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Origin {
+    Count,
+    Hand,
 }
 
 impl Planner {
-    fn settle(&mut self, unit: &Unit) {
+    pub(crate) fn new(world: &World, now: Timestamp, seed: u64) -> Self {
+        let (ids, allocator) = (IdSource::new(seed), Allocator::default());
+        Self { world: world.clone(), now, ids, allocator, plan: Plan::default() }
+    }
+
+    pub(crate) fn settle(&mut self, id: Id) {
+        self.collect(id);
+        let rollout_keeps_count = self.roll(id);
         let before = self.world.clone();
-        let (leaving, live): (Vec<_>, Vec<_>) =
-            before.deployments_of(unit.id).partition(|deployment| deployment.destroying);
-        for deployment in leaving {
-            if before.report(deployment.id).is_some_and(|it| it.stage == Stage::Destroyed) {
-                self.take(Step::Forget(deployment.id));
-            }
+        let Some(unit) = before.unit(id) else { return };
+        if !rollout_keeps_count {
+            let blocked = self.keep_count(&before, unit).err();
+            self.plan.blocked.extend(blocked.into_iter().flatten());
+            // That may have taken away what a rollout was waiting for.
+            self.roll(id);
         }
-        let wanted = unit.count as usize;
-        let result = match wanted.checked_sub(live.len()) {
-            Some(0) => Ok(()),
-            Some(missing) => self.grow(unit, missing),
-            None => self.shrink(unit, &live, live.len() - wanted),
-        };
-        self.plan.blocked.extend(result.err().into_iter().flatten());
-        if unit.removed && self.world.deployments_of(unit.id).next().is_none() {
-            self.take(Step::ForgetUnit(unit.id));
+        self.fail_over(unit);
+        if unit.removed && self.world.deployments_of(id).next().is_none() {
+            self.take(Step::ForgetUnit(id), "");
         }
     }
 
-    fn grow(&mut self, unit: &Unit, missing: usize) -> Result<(), Vec<Blocked>> {
+    /// Takes back what stopped deployments held.
+    fn collect(&mut self, unit: Id) {
         let before = self.world.clone();
-        let placement = Placement::of(&before, unit)?;
+        for deployment in before.deployments_of(unit).filter(|it| it.destroying || it.archived) {
+            let is_erased =
+                before.report(deployment.id).is_some_and(|it| it.stage == Stage::Destroyed);
+            if !deployment.disks.is_empty() && (is_erased || before.is_archived(deployment)) {
+                self.take(Step::Release(deployment.id), "");
+            }
+            if is_erased && deployment.destroying {
+                self.take(Step::Forget(deployment.id), "");
+            }
+        }
+    }
+
+    fn keep_count(&mut self, world: &World, unit: &Unit) -> Planned<()> {
+        let all = world.deployments_of(unit.id).filter(|it| !it.destroying);
+        let members: Vec<_> = all.filter(|it| unit.removed || it.is_counted()).collect();
+        let why = if unit.removed {
+            "its unit is removed".to_owned()
+        } else {
+            format!("the count is {}", unit.count)
+        };
+        match (unit.count as usize).checked_sub(members.len()) {
+            Some(missing) => self.grow(unit, unit.commit, missing, Origin::Count, &why).map(drop),
+            None => self.shrink(unit, &members, members.len() - unit.count as usize, &why),
+        }
+    }
+
+    /// Makes fewer than `count` if their disks are about to be freed, and returns their ids.
+    pub(crate) fn grow(
+        &mut self,
+        unit: &Unit,
+        commit: Id,
+        count: usize,
+        origin: Origin,
+        why: &str,
+    ) -> Planned<Vec<Id>> {
+        let (before, mut made) = (self.world.clone(), Vec::new());
+        if count == 0 {
+            return Ok(made);
+        }
+        let placement = Placement::of(&before, unit, commit)?;
         let first = before.deployments_of(unit.id).last().map_or(0, |last| last.sequence + 1);
-        for sequence in (first..).take(missing) {
-            let seat = self.allocator.seat(&self.world, unit, &placement);
+        // The last one may be gone, and its successor must not be taken for it.
+        let first = first.max(unit.rollout.as_ref().map_or(0, |it| it.renew_below));
+        // Each deployment that is leaving stands for one that may wait for its disks.
+        let leaving = before
+            .deployments_of(unit.id)
+            .filter(|it| !it.should_run() && !it.disks.is_empty())
+            .count();
+        for sequence in (first..).take(count) {
+            let claims = placement
+                .nodes
+                .iter()
+                .map(|node| (*node, disks::claim(&self.world, unit, placement.commit, node, &[])));
+            let (able, unable): (Vec<_>, Vec<_>) = claims.partition(|it| it.1.is_ok());
+            if let (true, Some((_, Err(shortage)))) = (able.is_empty(), unable.into_iter().next()) {
+                let can_wait =
+                    shortage.is_passing && origin == Origin::Count && count - made.len() <= leaving;
+                return if can_wait { Ok(made) } else { Err(vec![shortage.blocked]) };
+            }
+            let nodes: Vec<_> = able.iter().map(|it| it.0).collect();
+            let seat = self.allocator.seat(&self.world, unit, &placement, &nodes);
             let seat = seat.map_err(|full| vec![Blocked::new(unit, "machine.count", full)])?;
+            let disks =
+                able.into_iter().find(|it| it.0.id == seat.node.id).and_then(|it| it.1.ok());
             let deployment = Deployment {
                 id: self.ids.draw(),
                 unit: unit.id,
                 sequence,
-                commit: unit.commit,
+                commit,
                 created: self.now,
                 node: seat.node.id,
                 runtime: seat.node.offer.runtime.clone(),
@@ -125,70 +176,110 @@ impl Planner {
                 host_slot: seat.host_slot,
                 processors: placement.processors,
                 memory: placement.memory,
+                disk_size: placement.commit.spec.machine.disk_size,
+                disks: disks.unwrap_or_default(),
+                former_disks: Vec::new(),
+                tags: Vec::new(),
+                by_hand: origin == Origin::Hand,
                 reboots: 0,
                 retries: 0,
+                halted: false,
+                archived: false,
                 destroying: false,
             };
-            self.take(Step::Create(Box::new(deployment)));
+            made.push(deployment.id);
+            self.take(Step::Create(Box::new(deployment)), why);
         }
-        Ok(())
+        Ok(made)
     }
 
     /// The newest go first, so the numbers of those that stay do not change.
     fn shrink(
         &mut self,
         unit: &Unit,
-        live: &[&Deployment],
+        members: &[&Deployment],
         surplus: usize,
-    ) -> Result<(), Vec<Blocked>> {
+        why: &str,
+    ) -> Planned<()> {
         let (protected, free): (Vec<&Deployment>, Vec<_>) =
-            live.iter().partition(|deployment| self.world.is_protected(deployment));
+            members.iter().partition(|deployment| self.world.is_protected(deployment));
         if free.len() < surplus {
-            let message = format!(
-                "`{}` has {} deployments with deleteProtection",
-                unit.name,
-                protected.len()
-            );
-            let diagnostic = Diagnostic::error("delete_protected", message)
-                .with_help("apply the unit with `deleteProtection: false` first");
-            return Err(vec![Blocked::new(unit, "machine.count", diagnostic)]);
+            return Err(vec![protected_by(unit, protected.len())]);
         }
         for deployment in free.into_iter().rev().take(surplus) {
-            self.take(Step::Destroy(deployment.id));
+            self.take(Step::Destroy(deployment.id), why);
         }
         Ok(())
     }
 
-    fn take(&mut self, step: Step) {
-        step.carry_out(&mut self.world);
-        self.plan.steps.push(step);
+    /// For what no operator has asked for by name: a protected deployment is archived instead.
+    pub(crate) fn retire(&mut self, deployment: &Deployment, why: &str) {
+        let step = if self.world.is_protected(deployment) { Step::Archive } else { Step::Destroy };
+        self.take(step(deployment.id), why);
+    }
+
+    /// Moves a deployment to a commit, if it can stay where it is.
+    pub(crate) fn migrate(
+        &mut self,
+        unit: &Unit,
+        deployment: &Deployment,
+        to: &Commit,
+    ) -> Planned<()> {
+        let before = self.world.clone();
+        let Some(from) = before.commit(deployment.commit).filter(|it| it.id != to.id) else {
+            return Ok(());
+        };
+        let impact = Impact::between(&from.spec, &to.spec);
+        if !impact.impossible.is_empty() {
+            let (label, parts) = (before.label(deployment), impact.impossible.join(" and "));
+            let message = format!(
+                "{label} cannot be migrated to commit {}, which changes {parts}; `pods rollout {} --replace` can",
+                to.index, unit.name
+            );
+            return Err(vec![Blocked::new(
+                unit,
+                "machine",
+                Diagnostic::error("migration_impossible", message),
+            )]);
+        }
+        let placement = Placement::on(&before, unit, to.id, deployment.node)?;
+        let Placement { shape, processors, memory, .. } = placement;
+        let migrated =
+            Deployment { commit: to.id, shape, processors, memory, ..deployment.clone() };
+        self.take(
+            Step::Migrate(Box::new(migrated)),
+            format!("commit {} to {}; {impact}", from.index, to.index),
+        );
+        Ok(())
+    }
+
+    /// Two primaries are worse than none, so one that may still be running keeps its place.
+    fn fail_over(&mut self, unit: &Unit) {
+        let world = self.world.clone();
+        let is_wanted =
+            world.commit(unit.commit).is_some_and(|it| it.spec.machine.failover.is_some());
+        let is_vacant = |id| world.deployment(id).is_none_or(|it| world.is_known_stopped(it));
+        if is_wanted
+            && unit.primary.is_some_and(is_vacant)
+            && let Some(heir) = world.deployments_of(unit.id).find(|it| world.is_serving(it))
+        {
+            let why =
+                format!("{} is now the primary, as the old one has stopped", world.label(heir));
+            self.take(Step::Update(Box::new(Unit { primary: Some(heir.id), ..unit.clone() })), why);
+        }
+    }
+
+    pub(crate) fn take(&mut self, step: Step, why: impl Into<String>) {
+        for (key, record) in step.writes(&self.world) {
+            self.world.set(key, record);
+        }
+        self.plan.steps.push((step, why.into()));
     }
 }
 
-impl Step {
-    /// The writes that this step stands for.
-    pub(crate) fn writes(&self, world: &World) -> Vec<Edit> {
-        match self {
-            Self::Create(deployment) => {
-                vec![((Table::Deployment, deployment.id), Some((**deployment).clone().into()))]
-            }
-            Self::Destroy(id) => {
-                let marked = |it: &Deployment| Deployment { destroying: true, ..it.clone() }.into();
-                vec![((Table::Deployment, *id), world.deployment(*id).map(marked))]
-            }
-            Self::Forget(id) => {
-                vec![((Table::Report, *id), None), ((Table::Deployment, *id), None)]
-            }
-            Self::ForgetUnit(id) => {
-                let commits = world.commits_of(*id).into_iter().map(|it| (Table::Commit, it.id));
-                commits.chain([(Table::Unit, *id)]).map(|key| (key, None)).collect()
-            }
-        }
-    }
-
-    fn carry_out(&self, world: &mut World) {
-        for (key, record) in self.writes(world) {
-            world.set(key, record);
-        }
-    }
+pub(crate) fn protected_by(unit: &Unit, count: usize) -> Blocked {
+    let message = format!("`{}` has {count} deployments with deleteProtection", unit.name);
+    let diagnostic = Diagnostic::error("delete_protected", message)
+        .with_help("apply the unit with `deleteProtection: false` first");
+    Blocked::new(unit, "machine.count", diagnostic)
 }

@@ -1,17 +1,18 @@
 //! Where a unit's new deployments may go, and how large they are.
 
 use pritunl_resolve::{Entry, ResolvedUnit, Unresolved};
-use pritunl_spec::{Diagnostic, Machine, Resource as Body, UnitSpec};
+use pritunl_spec::{Diagnostic, Machine, MountSource, Resource as Body, UnitSpec};
 
 use super::Blocked;
 use crate::feature::demands;
-use crate::{Id, Node, Unit, World};
+use crate::{Commit, Id, Node, Pod, Unit, World};
 
 pub(crate) const MIN_MEMORY: u32 = 256;
 
-/// What the unit's newest commit comes to in this world.
+/// What a commit comes to in this world.
 #[derive(Debug)]
 pub(crate) struct Placement<'w> {
+    pub(crate) commit: &'w Commit,
     /// Each of these can honour all that the commit asks for.
     pub(crate) nodes: Vec<&'w Node>,
     pub(crate) zone: Id,
@@ -26,8 +27,27 @@ pub(crate) struct Placement<'w> {
 
 impl<'w> Placement<'w> {
     /// Reports every reason why the unit cannot be placed.
-    pub(crate) fn of(world: &'w World, unit: &Unit) -> Result<Self, Vec<Blocked>> {
-        let (Some(pod), Some(commit)) = (world.pod(unit.pod), world.commit(unit.commit)) else {
+    pub(crate) fn of(world: &'w World, unit: &Unit, commit: Id) -> Result<Self, Vec<Blocked>> {
+        Self::among(world, unit, commit, |_| true)
+    }
+
+    /// The same, for a deployment that stays on its node.
+    pub(crate) fn on(
+        world: &'w World,
+        unit: &Unit,
+        commit: Id,
+        node: Id,
+    ) -> Result<Self, Vec<Blocked>> {
+        Self::among(world, unit, commit, |it| it.id == node)
+    }
+
+    fn among(
+        world: &'w World,
+        unit: &Unit,
+        commit: Id,
+        allowed: impl Fn(&Node) -> bool,
+    ) -> Result<Self, Vec<Blocked>> {
+        let (Some(pod), Some(commit)) = (world.pod(unit.pod), world.commit(commit)) else {
             let lost = Diagnostic::error("unit_damaged", "the unit's pod or commit is missing");
             return Err(vec![Blocked::new(unit, "machine", lost)]);
         };
@@ -35,12 +55,16 @@ impl<'w> Placement<'w> {
         let resolved = world.resolver(pod).resolve_unit(spec).map_err(|failures| {
             let mut blocked: Vec<_> = failures.into_iter().map(|it| unresolved(unit, it)).collect();
             // With no zone to go by, what no node at all can honour is still worth hearing now.
-            blocked.extend(able(unit, spec, world.nodes().collect()).err().into_iter().flatten());
+            blocked
+                .extend(able(unit, pod, spec, world.nodes().collect()).err().into_iter().flatten());
             blocked
         })?;
-        let nodes = able(unit, spec, candidates(world, unit, &resolved)?)?;
+        let mut nodes = candidates(world, unit, &resolved)?;
+        nodes.retain(|node| allowed(node));
+        let nodes = able(unit, pod, spec, nodes)?;
         let (processors, memory) = size(world, &spec.machine, resolved.shape.as_ref());
         Ok(Self {
+            commit,
             nodes,
             zone: id(&resolved.zone),
             shape: resolved.shape.as_ref().map(id),
@@ -86,12 +110,13 @@ fn candidates<'w>(
 /// The nodes that can honour the spec or, if none can, the objections of the one that comes closest.
 fn able<'w>(
     unit: &Unit,
+    pod: &Pod,
     spec: &UnitSpec,
     nodes: Vec<&'w Node>,
 ) -> Result<Vec<&'w Node>, Vec<Blocked>> {
     let (able, unable): (Vec<_>, Vec<_>) = nodes
         .into_iter()
-        .map(|node| (node, objections(unit, spec, node)))
+        .map(|node| (node, objections(unit, pod, spec, node)))
         .partition(|(_, objections)| objections.is_empty());
     match unable.into_iter().map(|(_, objections)| objections).min_by_key(Vec::len) {
         Some(objections) if able.is_empty() => Err(objections),
@@ -99,7 +124,7 @@ fn able<'w>(
     }
 }
 
-fn objections(unit: &Unit, spec: &UnitSpec, node: &Node) -> Vec<Blocked> {
+fn objections(unit: &Unit, pod: &Pod, spec: &UnitSpec, node: &Node) -> Vec<Blocked> {
     let offer = &node.offer;
     let unhonoured = demands(spec).filter(|(feature, _)| !offer.features.contains(feature));
     let unhonoured = unhonoured.map(|(feature, path)| {
@@ -125,7 +150,15 @@ fn objections(unit: &Unit, spec: &UnitSpec, node: &Node) -> Vec<Blocked> {
                 ));
             Blocked::new(unit, format!("machine.nodePorts.{index}.externalPort"), diagnostic)
         });
-    unhonoured.chain(outside).collect()
+    let unshared = spec.machine.mounts.iter().enumerate().filter_map(|(index, mount)| {
+        let MountSource::HostPath(path) = &mount.source else { return None };
+        let message = format!("node `{}` does not share {path} with this organisation", offer.name);
+        let diagnostic = Diagnostic::error("host_path_not_shared", message)
+            .with_help(format!("start the daemon with `--share {}:{path}`", pod.organization));
+        let blocked = Blocked::new(unit, format!("machine.mounts.{index}.hostPath"), diagnostic);
+        offer.share_of(&pod.organization, path).is_none().then_some(blocked)
+    });
+    unhonoured.chain(outside).chain(unshared).collect()
 }
 
 /// A fixed shape overrides the unit, and a flexible one only fills in for it.

@@ -4,6 +4,7 @@ use std::net::Ipv4Addr;
 
 use imbl::{OrdMap, OrdSet};
 use ipnet::Ipv4Net;
+use jiff::Timestamp;
 use pritunl_spec::{Kind, Resource as Body, Transport};
 
 use super::World;
@@ -11,22 +12,27 @@ use crate::Id;
 use crate::records::Record;
 
 /// An organisation (none for what is global), a kind and a name.
-type Name = (Option<String>, Kind, String);
+pub(super) type Name = (Option<String>, Kind, String);
 
 type Port = (Transport, u16);
 
-fn name(organization: Option<&str>, kind: Kind, name: &str) -> Name {
+pub(super) fn name(organization: Option<&str>, kind: Kind, name: &str) -> Name {
     (organization.map(str::to_owned), kind, name.to_owned())
 }
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Indexes {
     names: OrdSet<(Name, Id)>,
-    /// A pod's units and resources, a unit's commits, a VPC's subnets, and a node's or subnet's
-    /// deployments.
+    /// A pod's units and resources, a unit's commits, a VPC's subnets, and a node's, subnet's
+    /// or disk's deployments.
     children: OrdSet<(Id, Id)>,
     /// Unit, sequence, deployment.
     deployments: OrdSet<(Id, u64, Id)>,
+    /// Unit, sequence, event.
+    events: OrdSet<(Id, u64, Id)>,
+    /// When each unit's rollout runs out of time.
+    pub(crate) deadlines: OrdSet<(Timestamp, Id)>,
+    pub(super) doomed_disks: OrdSet<Id>,
     /// By VPC.
     pub(crate) addresses: OrdSet<(Id, Ipv4Addr)>,
     /// VPC, network, subnet.
@@ -43,6 +49,7 @@ pub(crate) struct Indexes {
     stamps: OrdMap<Name, u64>,
     /// When anything else that views show last changed.
     general_stamp: u64,
+    network_stamp: u64,
     changes: u64,
 }
 
@@ -133,12 +140,26 @@ impl Indexes {
         stamp.unwrap_or(0).max(self.general_stamp)
     }
 
-    fn touch(&mut self, name: Option<Name>) {
+    pub(super) fn network_stamp(&self) -> u64 {
+        self.network_stamp.max(self.general_stamp)
+    }
+
+    /// Each event's sequence and id, oldest first.
+    pub(crate) fn events_of(&self, unit: Id) -> impl DoubleEndedIterator<Item = (u64, Id)> {
+        self.events.range((unit, 0, Id::MIN)..=(unit, u64::MAX, Id::MAX)).map(|it| (it.1, it.2))
+    }
+
+    pub(super) fn touch(&mut self, name: Option<Name>) {
         self.changes += 1;
         match name {
             Some(name) => drop(self.stamps.insert(name, self.changes)),
             None => self.general_stamp = self.changes,
         }
+    }
+
+    pub(super) fn touch_network(&mut self) {
+        self.changes += 1;
+        self.network_stamp = self.changes;
     }
 }
 
@@ -159,19 +180,14 @@ fn tally(counts: &mut OrdMap<Id, u32>, key: Id, present: bool) {
 }
 
 impl World {
-    /// Adds a record to the indexes or takes it out, and stamps what shows it.
+    /// Adds a record to the indexes or takes it out.
     pub(super) fn reindex(&mut self, record: &Record, present: bool) {
         let pod = match record {
             Record::Pod(pod) => Some(&**pod),
             Record::Unit(unit) => self.pod(unit.pod),
-            Record::Commit(commit) => self.pod_of(commit.unit),
             Record::Deployment(deployment) => self.pod_of(deployment.unit),
-            Record::Report(it) => {
-                self.deployment(it.deployment).and_then(|it| self.pod_of(it.unit))
-            }
-            Record::Node(_) | Record::Resource(_) => None,
+            _ => None,
         };
-        let mut stamped = pod.map(|pod| name(Some(&pod.organization), Kind::Pod, &pod.name));
         let organization = pod.map(|pod| pod.organization.clone());
         let ports = match record {
             Record::Deployment(it) => {
@@ -193,14 +209,18 @@ impl World {
                 let name = (organization, Kind::Unit, unit.name.clone());
                 mark(&mut indexes.names, (name, unit.id), present);
                 mark(&mut indexes.children, (unit.pod, unit.id), present);
+                if let Some(deadline) = unit.rollout.as_ref().and_then(|it| it.deadline) {
+                    mark(&mut indexes.deadlines, (deadline, unit.id), present);
+                }
             }
             Record::Commit(commit) => {
                 mark(&mut indexes.children, (commit.unit, commit.id), present);
             }
             Record::Deployment(it) => {
                 mark(&mut indexes.deployments, (it.unit, it.sequence, it.id), present);
-                mark(&mut indexes.children, (it.node, it.id), present);
-                mark(&mut indexes.children, (it.subnet, it.id), present);
+                for parent in [it.node, it.subnet].iter().chain(&it.disks) {
+                    mark(&mut indexes.children, (*parent, it.id), present);
+                }
                 for port in ports.into_iter().flatten() {
                     let port = (port.protocol, port.external_port);
                     let user = (port, organization.clone().unwrap_or_default(), it.unit, it.id);
@@ -214,10 +234,15 @@ impl World {
                 tally(indexes.vpc_loads.entry(it.node).or_default(), it.vpc, present);
             }
             Record::Report(_) => {}
+            Record::Event(it) => mark(&mut indexes.events, (it.unit, it.sequence, it.id), present),
+            Record::Disk(disk) => {
+                let name = name(Some(&disk.organization), Kind::Disk, &disk.name);
+                mark(&mut indexes.names, (name, disk.id), present);
+                mark(&mut indexes.doomed_disks, disk.id, present && disk.destroying);
+            }
             Record::Resource(resource) => {
                 let kind = resource.current.kind();
                 let name = name(resource.organization.as_deref(), kind, &resource.current.name);
-                stamped = matches!(kind, Kind::Secret | Kind::Certificate).then(|| name.clone());
                 mark(&mut indexes.names, (name, resource.id), present);
                 if let (Body::Subnet { network, .. }, Some(vpc)) =
                     (&resource.current.resource, resource.parent)
@@ -229,6 +254,5 @@ impl World {
                 }
             }
         }
-        indexes.touch(stamped);
     }
 }

@@ -49,6 +49,11 @@ impl World {
     }
 
     fn entry(&self, kind: Kind, name: &str, id: Id) -> Option<Entry> {
+        if let Some(disk) = self.disk(id) {
+            let mut entry = Entry::new(id.to_string(), kind, name).in_pod(&disk.pod);
+            entry.shared = disk.settings.shared;
+            return (!disk.destroying).then_some(entry);
+        }
         let (pod, parent) = match kind {
             Kind::Pod => (None, None),
             Kind::Node => (None, Some(self.node(id)?.zone)),
@@ -70,6 +75,9 @@ impl World {
                 resolve::Member::new(deployment.id.to_string(), healthy, self.addresses(deployment))
             })
             .collect();
-        resolve::Unit::new(unit.id.to_string(), &unit.name, unit.count, members)
+        let mut listed = resolve::Unit::new(unit.id.to_string(), &unit.name, unit.count, members);
+        listed.primary =
+            unit.primary.filter(|id| self.deployment(*id).is_some()).map(|id| id.to_string());
+        listed
     }
 }

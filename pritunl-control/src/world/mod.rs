@@ -1,9 +1,12 @@
 //! The whole state at one revision.
 
+mod disks;
 mod index;
 mod inventory;
 mod network;
 mod select;
+mod stamps;
+mod standing;
 mod view;
 
 use std::collections::BTreeMap;
@@ -15,8 +18,9 @@ use pritunl_spec::Kind;
 use self::index::Indexes;
 pub use self::network::Vpc;
 pub use self::select::Selection;
+pub use self::standing::Awaited;
 use crate::records::{Key, Record, Resource, Table};
-use crate::{Commit, Condition, Deployment, Id, Node, Pod, Report, Stage, Unit};
+use crate::{Commit, Deployment, Disk, Event, Id, Node, Pod, Report, Unit};
 
 /// The whole state at one revision. It never changes, and a clone costs nothing.
 #[derive(Debug, Clone, Default)]
@@ -57,6 +61,8 @@ impl World {
         deployment: Deployment;
         /// The last report on the deployment with this id.
         report: Report;
+        /// The disk with this id.
+        disk: Disk;
     }
 
     /// Every node.
@@ -99,32 +105,24 @@ impl World {
         commits
     }
 
-    /// How a deployment is doing. It is unknown while a request of it is still open.
-    pub fn condition(&self, deployment: &Deployment) -> Condition {
-        match self.report(deployment.id) {
-            Some(report) if report.reboots < deployment.reboots => Condition::Unknown,
-            Some(report) if report.condition == Condition::Healthy => Condition::Healthy,
-            Some(report) if report.retries >= deployment.retries => report.condition,
-            _ => Condition::Unknown,
-        }
-    }
-
-    /// Whether a deployment's addresses belong in views and node ports.
-    pub fn is_published(&self, deployment: &Deployment) -> bool {
-        let stage = self.report(deployment.id).map_or(Stage::Starting, |report| report.stage);
-        !deployment.destroying && matches!(stage, Stage::Starting | Stage::Running)
-    }
-
-    /// A deployment is protected while both its own commit and its unit's newest say so.
-    pub(crate) fn is_protected(&self, deployment: &Deployment) -> bool {
-        let newest = self.unit(deployment.unit).map_or(deployment.commit, |unit| unit.commit);
-        [deployment.commit, newest].into_iter().all(|id| {
-            self.commit(id).is_some_and(|it| it.spec.machine.delete_protection == Some(true))
+    /// What has happened to a unit and its deployments lately, oldest first.
+    pub fn events_of(&self, unit: Id) -> impl Iterator<Item = &Event> {
+        self.indexes.events_of(unit).filter_map(|(_, id)| {
+            match self.record((Table::Event, id))? {
+                Record::Event(event) => Some(&**event),
+                _ => None,
+            }
         })
     }
 
+    /// A number that changes whenever addresses, firewalls or node ports may have. It means
+    /// something only among the worlds of one [`Control`](crate::Control).
+    pub fn network_stamp(&self) -> u64 {
+        self.indexes.network_stamp()
+    }
+
     /// The name that commands take for a deployment, such as `web/1`.
-    pub(crate) fn label(&self, deployment: &Deployment) -> String {
+    pub fn label(&self, deployment: &Deployment) -> String {
         let unit = self.unit(deployment.unit).map_or("", |unit| &unit.name);
         let older = self.indexes.deployments_of(deployment.unit);
         format!("{unit}/{}", older.take_while(|id| *id != deployment.id).count())
@@ -146,7 +144,8 @@ impl World {
         self.indexes.children(subnet).filter_map(|id| self.deployment(id))
     }
 
-    pub(crate) fn pod_of(&self, unit: Id) -> Option<&Pod> {
+    /// The pod that a unit is in.
+    pub fn pod_of(&self, unit: Id) -> Option<&Pod> {
         self.pod(self.unit(unit)?.pod)
     }
 
@@ -186,6 +185,10 @@ impl World {
 
     /// Puts or deletes one record.
     pub(crate) fn set(&mut self, key: Key, record: Option<Record>) {
+        if self.record(key) == record.as_ref() {
+            return;
+        }
+        let before = self.appearance(key);
         let old = match record.clone() {
             Some(record) => self.records.insert(key, record),
             None => self.records.remove(&key),
@@ -196,6 +199,7 @@ impl World {
         if let Some(new) = record {
             self.reindex(&new, true);
         }
+        self.stamp(before, self.appearance(key));
     }
 
     /// Takes in a batch from the store. Indexing a record needs its owner, so owners are put first

@@ -4,7 +4,7 @@ use pritunl_resolve::{Inventory, ResolveError, Resolver};
 use pritunl_spec::{Kind, Reference};
 
 use super::World;
-use crate::{ControlError, Deployment, Unit};
+use crate::{Commit, ControlError, Deployment, Unit};
 
 /// What a name such as `web`, `web/1` or `shop:web/1` stands for.
 #[derive(Debug, Clone)]
@@ -31,6 +31,35 @@ impl World {
             })?];
         }
         Ok(Selection { unit, deployments })
+    }
+
+    /// Finds a commit of a unit by its index or the start of its id. With neither, the newest.
+    pub fn select_commit(&self, unit: &Unit, name: Option<&str>) -> Result<&Commit, ControlError> {
+        const SHORTEST_ID: usize = 4;
+        let (commits, unit_name) = (self.commits_of(unit.id), &unit.name);
+        let Some(name) = name else {
+            return commits
+                .last()
+                .copied()
+                .ok_or_else(|| ControlError::NotFound(format!("`{unit_name}` has no commit")));
+        };
+        let start = name.to_ascii_lowercase();
+        let by_index = commits.iter().find(|it| it.index.to_string() == name);
+        let mut by_id = commits
+            .iter()
+            .rev()
+            .filter(|it| start.len() >= SHORTEST_ID && it.hash.as_str().starts_with(&start));
+        match (by_index, by_id.next()) {
+            (Some(found), _) => Ok(found),
+            (None, Some(found)) if by_id.all(|other| other.hash == found.hash) => Ok(found),
+            (None, Some(_)) => Err(ControlError::refused(
+                "commit_ambiguous",
+                format!("several commits start with `{name}`"),
+            )),
+            (None, None) => Err(ControlError::NotFound(format!(
+                "`{unit_name}` has no commit `{name}`; `pods commits {unit_name}` lists them"
+            ))),
+        }
     }
 
     /// Finds `[POD:]UNIT` in an organisation.

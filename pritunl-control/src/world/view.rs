@@ -24,7 +24,8 @@ impl World {
         Some(self.resolver(pod).view(machine, own))
     }
 
-    /// A number that changes whenever the deployment's view may have, and costs far less than the
+    /// A number that changes whenever the deployment's view may have, other than by a change to its
+    /// own record or its protection, and costs far less than the
     /// view. It means something only among the worlds of one [`Control`](crate::Control).
     pub fn view_stamp(&self, deployment: &Deployment) -> Option<u64> {
         let pod = self.pod_of(deployment.unit)?;

@@ -4,7 +4,7 @@ use crate::*;
 async fn a_plan_shows_what_apply_does_and_changes_nothing() {
     let control = fresh().await;
     let (source, before) = (shop([unit("web", 2, "")]), control.world().revision());
-    let planned = control.plan("acme", &source).await.unwrap();
+    let planned = control.dry_run().apply("acme", &source).await.unwrap();
     assert_eq!((control.world().revision(), control.world().deployments().count()), (before, 0));
     let applied = control.apply("acme", &source).await.unwrap();
     assert_eq!(planned.changes, applied.changes);

@@ -26,7 +26,7 @@ async fn refusal(control: &Control, files: Vec<SourceFile>) -> String {
     };
     let (source, revision) = (shop(files), control.world().revision());
     let refused = describe(control.apply("acme", &source).await.unwrap_err());
-    assert_eq!(describe(control.plan("acme", &source).await.unwrap_err()), refused);
+    assert_eq!(describe(control.dry_run().apply("acme", &source).await.unwrap_err()), refused);
     assert_eq!(control.world().revision(), revision);
     refused
 }
@@ -68,7 +68,9 @@ async fn a_bad_pod_is_refused_at_its_line() {
         (vpc("127.1.0.0/16"), "resources.yaml:3 network_reserved"),
         (vpc("198.18.0.0/15"), "resources.yaml:3 network_reserved"),
         (vpc("10.0.0.0/8\nnetwork6: fe80::/64"), "resources.yaml:4 network_reserved"),
-        (declaring("kind: disk\nname: a\nsize: 1"), "resources.yaml:1 feature_unavailable"),
+        (web("after: [+/unit/none]"), "web.md:10 reference_unknown"),
+        (web("after: [+/unit/web]"), "web.md:10 after_circular"),
+        (web("files: [{source: none, path: /a}]"), "web.md:10 file_missing"),
     ] {
         assert_eq!(refusal(&control, files).await, expected);
     }

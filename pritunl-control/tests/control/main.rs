@@ -2,18 +2,22 @@
 
 mod apply;
 mod bad_input;
+mod changes;
+mod disks;
 mod properties;
+mod rollouts;
 mod secrets;
 mod stores;
 
 use std::sync::Arc;
 
 use pritunl_control::{
-    Condition, Control, ControlBuilder, Deployment, FixedClock, HostNetwork, MemoryStore,
+    Condition, Control, ControlBuilder, Deployment, Feature, FixedClock, HostNetwork, MemoryStore,
     NodeOffer, Outcome, PodSource, Report, SealingKey, Stage, Store,
 };
 use pritunl_spec::SourceFile;
 
+const MOUNT: &str = "mounts: [{path: /data, disks: [+/disk/data]}]";
 const PORT: &str = "nodePorts: [{protocol: tcp, externalPort: 30080, internalPort: 80}]";
 
 fn builder(store: Arc<dyn Store>) -> ControlBuilder {
@@ -24,6 +28,8 @@ async fn with_node(builder: ControlBuilder) -> Control {
     let control = builder.open().await.unwrap();
     let mut offer = NodeOffer::new("local", "local", "sandbox");
     offer.host_network = Some(HostNetwork::new("198.18.0.0/22".parse().unwrap(), 2));
+    offer.features.extend([Feature::Disks, Feature::DiskImages]);
+    offer.disk_classes.insert("default".to_owned());
     control.register_node(offer).await.unwrap();
     control
 }
@@ -82,11 +88,32 @@ fn get(control: &Control, target: &str, query: &str) -> String {
     view.get(&query.parse().unwrap()).unwrap().to_string()
 }
 
-/// Plays the node: erases what is leaving, and reports the rest as healthy.
+/// Plays the node: stops what is leaving, and reports the rest as healthy.
 async fn converge(control: &Control) {
-    let report = |it: &Deployment| match it.destroying {
-        true => Report::new(it, Stage::Destroyed, Condition::Unknown),
-        false => Report::new(it, Stage::Running, Condition::Healthy),
+    converge_as(control, |_| Condition::Healthy).await;
+}
+
+async fn converge_as(control: &Control, condition: impl Fn(&Deployment) -> Condition) {
+    let world = control.world();
+    let report = |it: &Deployment| {
+        let mut report = match (it.destroying, it.archived) {
+            (true, _) => return Report::new(it, Stage::Destroyed, Condition::Unknown),
+            (_, true) => return Report::new(it, Stage::Archived, Condition::Unknown),
+            _ => Report::new(it, Stage::Running, condition(it)),
+        };
+        let same_boot = world.report(it.id).filter(|old| old.reboots == it.reboots);
+        report.booted = same_boot.and_then(|old| old.booted).or(report.booted);
+        report
     };
-    control.report(&Vec::from_iter(control.world().deployments().map(report))).await.unwrap();
+    control.report(&Vec::from_iter(world.deployments().map(report))).await.unwrap();
+}
+
+fn with_block(file: SourceFile, attributes: &str, code: &str) -> SourceFile {
+    SourceFile::new(file.path, format!("{}```shell {attributes}\n{code}\n```\n", file.text))
+}
+
+/// The index of each live deployment's commit.
+fn commits(control: &Control, unit: &str) -> Vec<u32> {
+    let index = |it: Deployment| control.world().commit(it.commit).unwrap().index;
+    live(control, unit).into_iter().map(index).collect()
 }

@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 
+use rustix::event::epoll;
 use tokio::runtime::Handle;
 
 use super::LinuxNetworkBuilder;
@@ -27,7 +28,9 @@ pub(super) struct Engine {
     /// Set only while the kernel matches it in full.
     applied: Option<Topology>,
     /// `None` without privilege.
-    pub(super) host: Option<Host>,
+    host: Option<Host>,
+    /// Readable while there is news of any namespace's rules.
+    pub(super) bell: OwnedFd,
     ports: NodePorts,
     segments: BTreeMap<String, Segment>,
     keeper: Option<Program>,
@@ -47,7 +50,14 @@ impl Engine {
         let host =
             privileged.then(|| Host::open(links, &state, options.host_network)).transpose()?;
         let host_network = host.as_ref().map(|host| host.layout.0);
+        let watch = || {
+            let bell = epoll::create(epoll::CreateFlags::CLOEXEC)?;
+            let mut watches =
+                host.iter().map(|it| &it.watch).chain(segments.values().map(|it| &it.watch));
+            watches.try_for_each(|watch| watch.ring(&bell)).map(|()| bell)
+        };
         Ok(Self {
+            bell: watch().context("watch nftables")?,
             facts: Facts { host_network, first_host_address: FIRST_HOST_ADDRESS, limitations },
             applied: None,
             host,
@@ -93,6 +103,14 @@ impl Engine {
         Ok(())
     }
 
+    /// Puts back the rules that another program has changed, in every namespace that it can.
+    pub(super) fn repair(&mut self) -> Result<(), NetError> {
+        let host = self.host.as_mut().map_or(Ok(()), Host::repair);
+        let repaired = self.segments.values_mut().map(Segment::repair).fold(host, Result::and);
+        // The next apply then starts from nothing.
+        repaired.inspect_err(|_| self.applied = None).context("restore the rules")
+    }
+
     /// Binds those of the ports that are not ours yet.
     pub(super) fn bind(
         &self,
@@ -127,9 +145,12 @@ impl Engine {
                 &self.resolver,
                 self.keeper.as_ref(),
             )?;
+            let watched = segment.watch.ring(&self.bell).context("watch nftables");
             self.segments.insert(key.to_owned(), segment);
             // A keeper that is not on record would be lost in a crash.
-            self.save().inspect_err(|_| drop(self.segments.remove(key).map(Segment::destroy)))?;
+            watched
+                .and_then(|()| self.save())
+                .inspect_err(|_| drop(self.segments.remove(key).map(Segment::destroy)))?;
         }
         let Some(segment) = self.segments.get_mut(key) else { return Ok(()) };
         let uplink = self.host.as_ref().map(|host| host.layout.uplink(segment.slot));

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::AsFd;
 use std::slice;
 
 use ipnet::{IpNet, Ipv4Net};
@@ -27,7 +27,7 @@ pub(super) struct Host {
     owner: [u8; 5],
     links: Socket,
     firewall: Firewall,
-    watch: Watch,
+    pub(super) watch: Watch,
     /// `None` while the network is not claimed.
     table: Option<Table>,
     overwritten: Option<Overwritten>,
@@ -343,15 +343,11 @@ impl Host {
         Ok(foreign.map(|chain| chain.name).collect())
     }
 
-    /// A descriptor that becomes readable when [`Self::repair`] may have work.
-    pub(super) fn bell(&self) -> io::Result<OwnedFd> {
-        self.watch.bell()
-    }
-
     /// Puts the table back if somebody, such as a firewall that reloads, has changed it.
     pub(super) fn repair(&mut self) -> io::Result<()> {
-        let disturbed =
-            self.watch.disturbed(&self.firewall, &Table::new(Family::Inet, self.layout.table()))?;
+        let disturbed = self
+            .watch
+            .disturbed(&self.firewall, &[Table::new(Family::Inet, self.layout.table())])?;
         if let Some(table) = self.table.as_ref().filter(|_| disturbed) {
             tracing::warn!(
                 table = table.name,

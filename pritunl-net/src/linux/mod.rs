@@ -31,7 +31,6 @@ use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 
 use self::engine::Engine;
-use self::host::Host;
 use self::keeper::Program;
 pub use self::probe::{Finding, probe};
 use self::serve::Task;
@@ -87,15 +86,12 @@ impl LinuxNetworkBuilder {
         // All of it in one job, so that a caller who gives up leaves nothing half made.
         let open = move || {
             let engine = Engine::open(self, runtime.clone())?;
-            let (facts, bell) = (engine.facts.clone(), engine.host.as_ref().map(Host::bell));
+            let (facts, bell) = (engine.facts.clone(), engine.bell.try_clone());
             let shared = Shared(Arc::new(std::sync::Mutex::new(Some(engine))));
             let mut network =
                 LinuxNetwork { facts, turn: Arc::default(), engine: shared.clone(), mender: None };
-            if let Some(bell) = bell {
-                let bell = bell.and_then(register);
-                network.mender =
-                    Some(Task::spawn(&runtime, mend(bell.context("watch nftables")?, shared)));
-            }
+            let bell = bell.and_then(register).context("watch nftables")?;
+            network.mender = Some(Task::spawn(&runtime, mend(bell, shared)));
             Ok(network)
         };
         spawn_blocking(open).await.context("open the network")?
@@ -144,15 +140,12 @@ fn register(fd: OwnedFd) -> io::Result<AsyncFd<OwnedFd>> {
     Ok(unsafe { AsyncFd::register_with_interest(fd, Interest::READABLE) }?)
 }
 
-/// Restores the host's table whenever another program has changed it.
+/// Restores our tables whenever another program has changed one.
 async fn mend(bell: AsyncFd<OwnedFd>, engine: Shared) {
     while let Ok(mut news) = bell.readable().await {
         news.clear_ready();
-        let repair = |engine: &mut Engine| {
-            engine.host.as_mut().map_or(Ok(()), Host::repair).context("restore the host's rules")
-        };
-        if let Err(error) = engine.clone().run(repair).await {
-            tracing::error!(?error, "the host's rules may be missing");
+        if let Err(error) = engine.clone().run(Engine::repair).await {
+            tracing::error!(?error, "rules may be missing");
         }
     }
 }

@@ -12,7 +12,7 @@ use super::layout::{BRIDGE, PORT_PREFIX, UPLINK, Uplink};
 use super::namespace::{self, Namespace};
 use super::netlink::Socket;
 use super::netlink::links::Veth;
-use super::nft::Firewall;
+use super::nft::{Firewall, Watch};
 use super::rules::{self, Plan, Redirects};
 use super::serve::dns::{Forwarder, Resolver};
 use super::system::{Context, has_ipv6, set_sysctl};
@@ -51,6 +51,7 @@ pub(super) struct Segment {
     pub(super) links: Socket,
     bridge: u32,
     firewall: Firewall,
+    pub(super) watch: Watch,
     /// What links and conntrack's entries agree with; `None` if an earlier run made them.
     settled: Option<Settled>,
     _forwarder: Forwarder,
@@ -135,9 +136,9 @@ impl Segment {
         resolver: &Resolver,
     ) -> io::Result<Self> {
         let (resolver, gateways) = (resolver.clone(), gateways(&vpc));
-        let (links, firewall, forwarder) = namespace.run(move || {
+        let (links, firewall, watch, forwarder) = namespace.run(move || {
             let forwarder = resolver.serve(gateways.iter().map(IpNet::addr))?;
-            io::Result::Ok((Socket::route()?, Firewall::open()?, forwarder))
+            io::Result::Ok((Socket::route()?, Firewall::open()?, Watch::open()?, forwarder))
         })??;
         let bridge = links.link(BRIDGE)?.index;
         Ok(Self {
@@ -148,10 +149,15 @@ impl Segment {
             links,
             bridge,
             firewall,
+            watch,
             settled: None,
             _forwarder: forwarder,
             namespace,
         })
+    }
+
+    pub(super) fn repair(&mut self) -> io::Result<()> {
+        self.firewall.repair(&self.watch)
     }
 
     pub(super) fn enable_ipv6(&self, link: &str) -> Result<(), NetError> {

@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 
 use pritunl_net::Protocol::{All, Broadcast, Icmp, Multicast, Tcp, Udp};
@@ -261,5 +262,19 @@ fn nft_reads_back_the_rules_and_the_link_local_guard() {
         let saved = lab.state.path().join("saved.nft");
         std::fs::write(&saved, &host).unwrap();
         crate::kernel::Ns::new().nft(&format!("--file {}", saved.display()));
+    });
+}
+
+#[test]
+fn rules_that_were_flushed_come_back() {
+    as_root(|| {
+        let mut lab = Lab::new();
+        let (a, b) = (lab.guest("a", 2, vec![]), lab.guest("a", 3, vec![]));
+        let vpc = lab.vpc();
+        let rules = || BTreeSet::from_iter(vpc.nft("list ruleset").lines().map(String::from));
+        let before = rules();
+        vpc.nft("flush ruleset");
+        assert!((0..2000).any(|_| rules() == before));
+        assert_eq!(a.tcp_to(at("10.0.0.3", 80), &b, 80), None);
     });
 }

@@ -4,18 +4,15 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use pritunl_spec::Filesystem;
 use tempfile::NamedTempFile;
 
-use super::files;
-use crate::NodeError;
 use crate::error::Doing;
-
-const FORMATTER: &str = "mkfs.ext4";
+use crate::files;
+use crate::{NodeError, disks};
 
 pub(crate) fn formatter() -> Result<PathBuf, NodeError> {
-    files::find_program(FORMATTER).ok_or_else(|| {
-        NodeError::Unavailable(format!("there is no {FORMATTER}; install e2fsprogs"))
-    })
+    disks::formatter(Filesystem::Ext4).map_err(|error| NodeError::Unavailable(error.to_string()))
 }
 
 /// Makes the disk, unless it is there.

@@ -9,11 +9,12 @@ use pritunl_control::Id;
 use serde::{Deserialize, Serialize};
 
 use super::cgroup;
-use super::files::{self, Lifetime};
 use super::ids::IdMap;
 use super::process::{Identity, Process};
 use crate::NodeError;
+use crate::disks::luks;
 use crate::error::Doing;
+use crate::files::{self, Lifetime};
 
 /// The socket that leads to the guest's agent.
 pub(crate) const AGENT_SOCKET: &str = "agent.sock";
@@ -38,8 +39,10 @@ pub(crate) struct Origin {
 pub(crate) struct Run {
     /// The process that is the guest, or that runs it.
     pub(crate) guest: Option<Identity>,
-    /// One that serves the guest, and ends with it.
-    pub(crate) helper: Option<Identity>,
+    /// Those that serve the guest, and end with it.
+    pub(crate) helpers: Vec<Identity>,
+    /// The names of its encrypted disks' devices.
+    pub(crate) mappings: Vec<String>,
     pub(crate) cgroups: Vec<PathBuf>,
 }
 
@@ -91,8 +94,9 @@ impl Folder {
     /// Undoes a boot whose guest has ended.
     pub(crate) fn release(&self) -> Result<(), NodeError> {
         let run = self.run()?;
-        if let Some(helper) = run.helper.and_then(|helper| helper.find()) {
-            helper.end();
+        run.helpers.iter().filter_map(Identity::find).for_each(|helper| _ = helper.end());
+        for name in &run.mappings {
+            luks::close(name).doing("close an encrypted disk")?;
         }
         for folder in run.cgroups {
             cgroup::remove(&folder).doing(format_args!("remove {}", folder.display()))?;

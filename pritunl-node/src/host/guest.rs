@@ -9,10 +9,10 @@ use async_trait::async_trait;
 use rustix::pipe::{PipeFlags, pipe_with};
 use tokio::net::UnixStream;
 
-use super::files;
 use super::folder::{AGENT_SOCKET, Folder};
 use super::process::Process;
 use crate::error::{Doing, blocking, chain};
+use crate::files;
 use crate::{Channel, End, Guest, NodeError};
 
 const MAX_CONSOLE_BYTES: u64 = 1 << 20;
@@ -27,7 +27,7 @@ pub(crate) struct ProcessGuest {
     pub(crate) process: Process,
     pub(crate) meaning: Meaning,
     /// These two are known only to the daemon that started the guest.
-    pub(crate) helper: Option<Process>,
+    pub(crate) helpers: Vec<Process>,
     pub(crate) console: Option<OwnedFd>,
 }
 
@@ -39,12 +39,12 @@ pub(crate) fn console() -> Result<(OwnedFd, OwnedFd), NodeError> {
 
 impl ProcessGuest {
     pub(crate) fn new(folder: Folder, process: Process, meaning: Meaning) -> Self {
-        Self { folder, process, meaning, helper: None, console: None }
+        Self { folder, process, meaning, helpers: Vec::new(), console: None }
     }
 
     pub(crate) fn end(self) -> End {
         let end = self.process.end().map_or(End::Died("it ended".to_owned()), self.meaning);
-        self.helper.inspect(|helper| _ = helper.end());
+        self.helpers.iter().for_each(|helper| _ = helper.end());
         if let Err(error) = self.folder.release() {
             tracing::error!("{}", chain(&error));
         }

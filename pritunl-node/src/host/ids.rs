@@ -62,7 +62,7 @@ impl IdPool {
         maps.find(|map| !taken.contains(map)).unwrap_or(self.slot(start))
     }
 
-    fn slot(self, slot: u32) -> IdMap {
+    pub(crate) fn slot(self, slot: u32) -> IdMap {
         match self {
             Self::Host => IdMap::Shifted { first: FIRST_HOST_ID + slot * GUEST_IDS },
             Self::Namespace { spare } => {

@@ -5,17 +5,19 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use pritunl_control::Id;
+use pritunl_control::{Feature, Id};
+use pritunl_spec::Filesystem;
 
 use super::StaticProgram;
 use super::cgroup::Cgroups;
-use super::files;
 use super::folder::{Folder, Origin, Run};
 use super::guest::{Meaning, ProcessGuest};
 use super::ids::{IdMap, IdPool};
 use super::image::{HostImage, Reader};
+use crate::disks::{self, luks};
 use crate::error::{Doing, blocking};
-use crate::{Guest, Machine, NodeError};
+use crate::files;
+use crate::{DiskImage, Guest, Machine, NodeError};
 
 #[derive(Debug)]
 pub(crate) struct Machines {
@@ -34,6 +36,17 @@ pub(crate) struct Berth {
     pub(crate) run: Run,
     /// A process joins the cgroups by writing `0` to each.
     pub(crate) cgroup_entrances: Vec<File>,
+}
+
+impl Berth {
+    /// The device to use in the image's place, if it is encrypted. It lasts for this boot.
+    pub(crate) fn decrypt(&mut self, image: &DiskImage) -> Result<Option<PathBuf>, NodeError> {
+        let Some(key) = &image.key else { return Ok(None) };
+        let name = luks::name(image.id);
+        self.run.mappings.push(name.clone());
+        self.folder.record(&self.run)?;
+        luks::open(&image.path, &name, key).map(Some).doing("open an encrypted disk")
+    }
 }
 
 fn machines_in(folder: &Path) -> PathBuf {
@@ -79,6 +92,14 @@ impl Machines {
         Ok(Self { path, runtime, image, pool, cgroups: Cgroups::detect(), id_maps: id_maps.into() })
     }
 
+    /// For a runtime that can attach disk images at all.
+    pub(crate) fn disk_features(&self) -> impl Iterator<Item = Feature> {
+        let xfs = disks::formatter(Filesystem::Xfs).is_ok().then_some(Feature::Xfs);
+        let encryption =
+            (self.pool == IdPool::Host && luks::is_available()).then_some(Feature::Encryption);
+        [Feature::DiskSize, Feature::DiskImages].into_iter().chain(xfs).chain(encryption)
+    }
+
     pub(crate) fn list(&self) -> Vec<Id> {
         list(&self.path)
     }
@@ -104,7 +125,7 @@ impl Machines {
                 )));
             }
             None => {
-                let ids = self.allocate_ids(limits.id);
+                let ids = self.allocate_ids(limits);
                 folder.create(&Origin { runtime: self.runtime.to_owned(), ids })?;
                 ids
             }
@@ -116,10 +137,14 @@ impl Machines {
         Ok(Berth { folder, ids, run, cgroup_entrances: entrances.unwrap_or_default() })
     }
 
-    fn allocate_ids(&self, id: Id) -> IdMap {
+    fn allocate_ids(&self, Machine { id, volumes, .. }: &Machine) -> IdMap {
         let mut maps = self.id_maps();
-        let ids = self.pool.allocate(id, &maps.values().copied().collect());
-        maps.insert(id, ids);
+        let ids = match self.pool {
+            // Without root a volume's ids cannot be mapped, so whoever has one gets the same range.
+            IdPool::Namespace { .. } if !volumes.is_empty() => self.pool.slot(0),
+            pool => pool.allocate(*id, &maps.values().copied().collect()),
+        };
+        maps.insert(*id, ids);
         ids
     }
 

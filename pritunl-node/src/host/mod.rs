@@ -2,7 +2,6 @@
 
 pub(crate) mod cgroup;
 pub(crate) mod ext4;
-pub(crate) mod files;
 pub(crate) mod folder;
 pub(crate) mod guest;
 pub(crate) mod ids;
@@ -10,6 +9,7 @@ pub(crate) mod image;
 pub(crate) mod machines;
 pub(crate) mod process;
 mod program;
+pub(crate) mod shares;
 pub(crate) mod user_namespace;
 
 pub use program::StaticProgram;

@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
-use super::files::private_folder;
 use crate::NodeError;
 use crate::error::Doing;
+use crate::files::private_folder;
 
 /// A statically linked program: `pci`, which is every guest's init, or `pods-monitor`.
 #[derive(Debug, Clone)]

@@ -10,10 +10,10 @@ use rustix::process::{Pid, getegid, geteuid};
 use rustix::thread::{CapabilitySet, LinkNameSpaceType, capabilities, move_into_link_name_space};
 
 use super::StaticProgram;
-use super::files::{self, Lifetime};
 use super::process::{Identity, Process};
 use crate::NodeError;
 use crate::error::Doing;
+use crate::files::{self, Lifetime};
 
 const CURE: &str = "run as root, or allow unprivileged user namespaces (the sysctls \
     user.max_user_namespaces and kernel.apparmor_restrict_unprivileged_userns)";

@@ -1,4 +1,4 @@
-//! A sandbox's root of a set size: its disk file on a loop device.
+//! Puts a disk's file on a loop device.
 
 use std::fs::{File, OpenOptions};
 use std::io;
@@ -21,7 +21,7 @@ pub(crate) fn is_available() -> bool {
 
 /// The kernel frees the device once this handle and its last mount have gone.
 pub(crate) struct LoopDevice {
-    path: PathBuf,
+    pub(super) path: PathBuf,
     _open: File,
 }
 
@@ -34,10 +34,10 @@ impl LoopDevice {
 }
 
 pub(crate) fn attach(path: &Path) -> Result<LoopDevice, NodeError> {
-    let disk = OpenOptions::new().read(true).write(true).open(path).doing("open the root disk")?;
+    let disk = OpenOptions::new().read(true).write(true).open(path).doing("open a disk")?;
     // The loop device keeps the file open and so locked: this waits out the last boot's mount.
-    disk.lock().doing("lock the root disk")?;
-    bind(&disk).doing("attach the root disk to a loop device")
+    disk.lock().doing("lock a disk")?;
+    bind(&disk).doing("attach a disk to a loop device")
 }
 
 #[allow(unsafe_code)]

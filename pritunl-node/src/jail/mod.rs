@@ -8,6 +8,7 @@ mod child;
 pub(crate) mod loop_device;
 mod rootfs;
 mod seccomp;
+mod volumes;
 
 use std::ffi::CString;
 use std::fs::{self, File};
@@ -18,11 +19,11 @@ use tokio::sync::oneshot;
 
 use self::child::Descriptors;
 pub(crate) use self::rootfs::Root;
-use crate::NodeError;
 use crate::error::Doing;
 use crate::host::image::HostImage;
 use crate::host::machines::Berth;
 use crate::host::process::{Identity, Process};
+use crate::{NodeError, Volume};
 
 /// The number that the program finds its listener at.
 pub(crate) const LISTENER: &str = "3";
@@ -30,6 +31,7 @@ pub(crate) const LISTENER: &str = "3";
 pub(crate) struct Jail<'a> {
     pub(crate) image: &'a HostImage,
     pub(crate) root: Root,
+    pub(crate) volumes: &'a [Volume],
     /// The program's path in the image, and its arguments.
     pub(crate) command: Vec<CString>,
     pub(crate) listener: OwnedFd,
@@ -82,7 +84,8 @@ impl Jail<'_> {
             }
             let namespace = |kind| File::open(process.proc_path(kind)).doing("open a namespace");
             let (users, network) = (namespace("ns/user")?, namespace("ns/net")?);
-            rootfs::assemble(self.image, self.root, berth.ids, &users)?;
+            let volumes = volumes::take(self.volumes, berth, &users)?;
+            rootfs::assemble(self.image, self.root, berth.ids, &users, &volumes)?;
             release(gate, complaints).map(|()| network.into())
         };
         match prepare() {

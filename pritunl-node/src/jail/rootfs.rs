@@ -18,9 +18,10 @@ use rustix::mount::{
 use rustix::thread::UnshareFlags;
 
 use super::loop_device::LoopDevice;
+use super::volumes::{self, Detached};
 use crate::NodeError;
 use crate::error::Doing;
-use crate::host::files;
+use crate::files;
 use crate::host::ids::IdMap;
 use crate::host::image::HostImage;
 
@@ -53,17 +54,19 @@ pub(super) fn assemble(
     root: Root,
     ids: IdMap,
     users: &File,
+    volumes: &[Detached],
 ) -> Result<(), NodeError> {
     let shifted = matches!(ids, IdMap::Shifted { .. });
     // All are taken hold of first, since the stage may hide the state folder.
     let base = detach(&image.base()).doing("open the image")?;
     if shifted {
-        map_ids(&base, users).doing("map the ids of the image, as ext4, XFS and Btrfs can")?;
+        map_ids(&base, users, libc::MOUNT_ATTR_RDONLY)
+            .doing("map the ids of the image, as ext4, XFS and Btrfs can")?;
     }
     let mut borrowed = Vec::new();
     for folder in HostImage::borrowed_folders(shifted) {
         let tree = detach(&Path::new("/").join(folder)).doing(format_args!("open /{folder}"))?;
-        if shifted && let Err(error) = map_ids(&tree, users) {
+        if shifted && let Err(error) = map_ids(&tree, users, libc::MOUNT_ATTR_RDONLY) {
             tracing::warn!(
                 "in guests /{folder} belongs to nobody, as its ids cannot be mapped: {error}"
             );
@@ -100,10 +103,12 @@ pub(super) fn assemble(
         };
         borrow().doing(format_args!("mount /{folder} as an overlay"))?;
     }
-    Ok(())
+    volumes.iter().try_for_each(|it| {
+        volumes::attach(it, Path::new("root"), ids).doing(format_args!("mount {}", it.0))
+    })
 }
 
-fn detach(path: &Path) -> io::Result<OwnedFd> {
+pub(super) fn detach(path: &Path) -> io::Result<OwnedFd> {
     Ok(open_tree(CWD, path, OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC)?)
 }
 
@@ -144,9 +149,9 @@ fn upper_layer(name: &str, ids: IdMap) -> io::Result<String> {
 
 /// Makes the files of a detached mount appear to belong to the same ids inside `users`.
 #[allow(unsafe_code)]
-fn map_ids(tree: &OwnedFd, users: &File) -> io::Result<()> {
+pub(super) fn map_ids(tree: &OwnedFd, users: &File, also: u64) -> io::Result<()> {
     let attributes = libc::mount_attr {
-        attr_set: libc::MOUNT_ATTR_IDMAP | libc::MOUNT_ATTR_RDONLY,
+        attr_set: libc::MOUNT_ATTR_IDMAP | also,
         attr_clr: 0,
         propagation: 0,
         userns_fd: users.as_raw_fd().unsigned_abs().into(),

@@ -15,27 +15,36 @@ pub struct LogReader {
     offset: u64,
     /// The segment and offset at which to stop.
     end: Option<(u64, u64)>,
+    only: Option<String>,
 }
 
 impl LogReader {
     pub(super) fn new(source: LogSource) -> Self {
-        Self { source, segment: 0, offset: 0, end: None }
+        Self { source, segment: 0, offset: 0, end: None, only: None }
+    }
+
+    /// Leaves out all but one source: a journal input, a service or a block.
+    pub fn only(&mut self, source: impl Into<String>) {
+        self.only = Some(source.into());
     }
 
     /// Moves to where only this many lines are left.
     pub fn skip_to_last(&mut self, mut lines: usize) {
         for segment in segments(&self.source.folder).into_iter().rev() {
             let bytes = fs::read(segment_path(&self.source.folder, segment)).unwrap_or_default();
-            let ends = bytes.iter().enumerate().rev().filter(|(_, byte)| **byte == b'\n');
-            (self.segment, self.offset) = (segment, 0);
-            for (position, _) in ends {
-                let Some(fewer) = lines.checked_sub(1) else {
-                    self.offset = position as u64 + 1;
-                    return;
-                };
-                lines = fewer;
+            (self.segment, self.offset) = (segment, bytes.len() as u64);
+            for line in bytes.split_inclusive(|byte| *byte == b'\n').rev() {
+                let counts =
+                    line.ends_with(b"\n") && (self.only.is_none() || self.wanted(line).is_some());
+                let Some(fewer) = lines.checked_sub(counts.into()) else { return };
+                (lines, self.offset) = (fewer, self.offset - line.len() as u64);
             }
         }
+    }
+
+    fn wanted(&self, line: &[u8]) -> Option<LogEntry> {
+        let entry: LogEntry = serde_json::from_slice(line).ok()?;
+        self.only.as_ref().is_none_or(|only| *only == entry.source).then_some(entry)
     }
 
     /// Makes the reader end with the lines that are there now, however many more are written.
@@ -92,7 +101,7 @@ impl LogReader {
                 break;
             }
             self.offset += line.len() as u64;
-            entries.extend(serde_json::from_slice::<LogEntry>(&line));
+            entries.extend(self.wanted(&line));
         }
         Ok(entries)
     }

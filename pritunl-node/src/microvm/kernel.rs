@@ -23,6 +23,8 @@ pub(super) struct Kernel {
     pub(super) image: PathBuf,
     /// In the order to load them.
     pub(super) modules: Vec<PathBuf>,
+    /// `None` if it has no XFS.
+    pub(super) modules_with_xfs: Option<Vec<PathBuf>>,
 }
 
 impl Kernel {
@@ -31,9 +33,9 @@ impl Kernel {
         let unreadable = |error| format!("cannot read the kernel {}: {error}", image.display());
         File::open(image).map_err(unreadable)?;
         let image = image.canonicalize().map_err(unreadable)?;
-        let modules = module_folder(&image).map_or(Ok(Vec::new()), |folder| modules(&folder));
-        let modules = modules.map_err(|why| format!("the kernel {} {why}", image.display()))?;
-        Ok(Self { image, modules })
+        let with = |more| module_folder(&image).map_or(Ok(Vec::new()), |it| modules(&it, more));
+        let modules = with(None).map_err(|why| format!("the kernel {} {why}", image.display()))?;
+        Ok(Self { modules_with_xfs: with(Some("xfs")).ok(), image, modules })
     }
 
     /// The newest of the distribution's kernels under `root` that will do.
@@ -79,7 +81,7 @@ fn name_of(path: &str) -> String {
     file.split('.').next().unwrap_or(file).replace('-', "_")
 }
 
-fn modules(folder: &Path) -> Result<Vec<PathBuf>, String> {
+fn modules(folder: &Path, more: Option<&str>) -> Result<Vec<PathBuf>, String> {
     let read = |name| {
         fs::read_to_string(folder.join(name)).map_err(|error| format!("has no {name} ({error})"))
     };
@@ -90,7 +92,7 @@ fn modules(folder: &Path) -> Result<Vec<PathBuf>, String> {
     let loadable: BTreeMap<_, _> = lines.map(|line| (name_of(line.0), line)).collect();
 
     let mut order = Vec::new();
-    for name in WELCOME.into_iter().chain(NEEDED) {
+    for name in WELCOME.into_iter().chain(NEEDED).chain(more) {
         match loadable.get(name) {
             Some((module, needs)) => {
                 for path in

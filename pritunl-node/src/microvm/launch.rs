@@ -2,19 +2,22 @@
 
 use std::fs::File;
 use std::io::{self, Write};
+use std::num::NonZero;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{ChildStdin, Command, ExitStatus, Stdio};
 
-use pritunl_agent::protocol::{DOORBELL_PORT, IMAGE_LAYERS, IMAGE_TAG, VSOCK_PORT};
+use pritunl_agent::protocol::{DOORBELL_PORT, IMAGE_LAYERS, IMAGE_TAG, VSOCK_PORT, volume_tag};
 use pritunl_net::Tap;
+use pritunl_spec::Filesystem;
 use pritunl_vmm::Exit;
-use pritunl_vmm::monitor::{self, Config, Disk, Folder, Net, Vsock};
+use pritunl_vmm::monitor::{self, Config, Disk, Folder, Net, Share, Vsock};
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::Pid;
 
-use super::Shared;
+use super::{Shared, file_server};
 use crate::error::Doing;
 use crate::host::ext4;
 use crate::host::folder::AGENT_SOCKET;
@@ -23,7 +26,8 @@ use crate::host::ids::{IdMap, IdPool};
 use crate::host::image::HostImage;
 use crate::host::machines::Berth;
 use crate::host::process::{Identity, Process};
-use crate::{End, Machine, NodeError};
+use crate::host::shares::SharedPath;
+use crate::{End, Machine, NodeError, VolumeSource};
 
 const DEFAULT_DISK_GIB: u32 = 10;
 /// What the monitor may use beyond the guest's own memory, its page cache included.
@@ -47,14 +51,58 @@ pub(super) fn launch(
 ) -> Result<ProcessGuest, NodeError> {
     // The devices' threads get a processor beside the guest's.
     let processors = machine.processors.saturating_add(1);
-    let limits = Machine::new(machine.id, processors, machine.memory.saturating_add(OVERHEAD_MIB));
-    shared.machines.boot(&limits, |berth| {
+    let memory = machine.memory.saturating_add(OVERHEAD_MIB);
+    shared.machines.boot(&Machine { processors, memory, ..machine.clone() }, |berth| {
         ext4::ensure(&berth.folder.disk(), machine.disk_size.unwrap_or(DEFAULT_DISK_GIB))?;
         let (console, console_end) = console()?;
-        let monitor = start_monitor(shared, machine, berth, tap, console_end)?;
+        let mut volumes = Volumes::default();
+        let monitor = volumes
+            .attach(machine, berth, &console_end)
+            .and_then(|()| start_monitor(shared, machine, berth, (tap, console_end), &volumes))
+            .inspect_err(|_| volumes.servers.iter().for_each(|server| _ = server.end()))?;
         let guest = ProcessGuest::new(berth.folder.clone(), monitor, meaning);
-        Ok(ProcessGuest { console: Some(console), ..guest })
+        Ok(ProcessGuest { console: Some(console), helpers: volumes.servers, ..guest })
     })
+}
+
+/// A machine's volumes, as its monitor takes them.
+#[derive(Default)]
+struct Volumes {
+    disks: Vec<Disk>,
+    /// Each with its tag.
+    connections: Vec<(String, UnixStream)>,
+    servers: Vec<Process>,
+    has_xfs: bool,
+}
+
+impl Volumes {
+    fn attach(
+        &mut self,
+        machine: &Machine,
+        berth: &mut Berth,
+        console: &OwnedFd,
+    ) -> Result<(), NodeError> {
+        for (index, volume) in machine.volumes.iter().enumerate() {
+            let shared = match &volume.source {
+                VolumeSource::Image(image) => {
+                    let mut disk =
+                        Disk::new(berth.decrypt(image)?.unwrap_or(image.path.clone()), false);
+                    disk.operations_per_second = image.iops.and_then(|it| NonZero::new(it.into()));
+                    disk.bytes_per_second =
+                        image.throughput.and_then(|it| NonZero::new(u64::from(it) << 20));
+                    self.has_xfs |= image.filesystem == Filesystem::Xfs;
+                    self.disks.push(disk);
+                    continue;
+                }
+                VolumeSource::Folder(folder) => SharedPath::check(folder, Path::new(""))?,
+                VolumeSource::HostPath { share, below } => SharedPath::check(share, below)?,
+            };
+            let (server, connection) = file_server::start(shared, berth, console)?;
+            self.servers.push(server);
+            self.connections.push((volume_tag(index), connection));
+        }
+        Ok(())
+    }
 }
 
 /// The generated root, and under it what it borrows from the host.
@@ -73,19 +121,21 @@ fn start_monitor(
     shared: &Shared,
     machine: &Machine,
     berth: &mut Berth,
-    tap: Tap,
-    console: OwnedFd,
+    (tap, console): (Tap, OwnedFd),
+    volumes: &Volumes,
 ) -> Result<Process, NodeError> {
     let agent = berth.folder.listen(AGENT_SOCKET)?;
-    let inherited = [tap.descriptor.as_raw_fd(), agent.as_raw_fd()];
-    let [tap_fd, agent_fd] = inherited;
+    let (tap_fd, agent_fd) = (tap.descriptor.as_raw_fd(), agent.as_raw_fd());
 
     let mut config = Config::new(&shared.host.kernel.image);
-    config.initramfs = Some(shared.initramfs.clone());
+    config.initramfs =
+        Some(if volumes.has_xfs { &shared.initramfs_with_xfs } else { &shared.initramfs }.clone());
     config.command_line = COMMAND_LINE.to_owned();
     (config.vcpus, config.memory_mib) = (machine.processors, machine.memory);
     (config.console, config.entropy, config.balloon) = (true, true, true);
-    config.disks = vec![Disk::new(berth.folder.disk(), false)];
+    config.disks = [&[Disk::new(berth.folder.disk(), false)], &volumes.disks[..]].concat();
+    config.shares =
+        volumes.connections.iter().map(|(tag, it)| Share::new(tag, it.as_raw_fd())).collect();
     config.nets = vec![Net::new(tap_fd, tap.mac, tap.mtu.try_into().unwrap_or(u16::MAX))];
     config.vsock.insert(Vsock::new(agent_fd, VSOCK_PORT)).wait_for_call = Some(DOORBELL_PORT);
     config.folders = vec![image(shared)];
@@ -94,6 +144,7 @@ fn start_monitor(
         IdMap::Own { .. } => None,
     };
 
+    let inherited = config.shares.iter().map(|it| it.socket_fd).chain([tap_fd, agent_fd]).collect();
     let (process, mut input) =
         spawn(shared, console, inherited, &berth.cgroup_entrances).doing("start the monitor")?;
     // It waits for its configuration, and exits if this process dies before sending it.
@@ -116,7 +167,7 @@ fn start_monitor(
 fn spawn(
     shared: &Shared,
     console: OwnedFd,
-    inherited: [RawFd; 2],
+    inherited: Vec<RawFd>,
     cgroups: &[File],
 ) -> io::Result<(Process, ChildStdin)> {
     let cgroups: Vec<_> = cgroups.iter().map(AsRawFd::as_raw_fd).collect();
@@ -132,7 +183,7 @@ fn spawn(
                 rustix::io::write(BorrowedFd::borrow_raw(*cgroup), b"0")?;
             }
             let keep = |number| fcntl_setfd(BorrowedFd::borrow_raw(number), FdFlags::empty());
-            Ok(inherited.into_iter().try_for_each(keep)?)
+            Ok(inherited.iter().copied().try_for_each(keep)?)
         });
     }
     let mut child = command.spawn()?;

@@ -1,5 +1,6 @@
 //! Guests under KVM, each with a kernel of its own.
 
+mod file_server;
 mod initramfs;
 mod kernel;
 mod kernel_build;
@@ -33,6 +34,8 @@ struct Shared {
     machines: Machines,
     host: MicroVmHost,
     initramfs: PathBuf,
+    /// XFS is a large module, so only machines that need it get it.
+    initramfs_with_xfs: PathBuf,
     monitor: StaticProgram,
 }
 
@@ -47,10 +50,24 @@ impl MicroVm {
         monitor: &StaticProgram,
     ) -> Result<Self, NodeError> {
         let machines = Machines::open(folder, Self::NAME, agent, Reader::Unprivileged)?;
-        let initramfs = folder.join("initramfs");
-        initramfs::write(&initramfs, agent.path(), &host.kernel.modules)
-            .doing("pack the initramfs")?;
-        Ok(Self(Arc::new(Shared { machines, host, initramfs, monitor: monitor.clone() })))
+        let pack = |name, modules: &[PathBuf]| {
+            let path = folder.join(name);
+            initramfs::write(&path, agent.path(), modules)
+                .map(|()| path)
+                .doing("pack the initramfs")
+        };
+        let initramfs = pack("initramfs", &host.kernel.modules)?;
+        let initramfs_with_xfs = match &host.kernel.modules_with_xfs {
+            Some(modules) if *modules != host.kernel.modules => pack("initramfs-xfs", modules)?,
+            _ => initramfs.clone(),
+        };
+        Ok(Self(Arc::new(Shared {
+            machines,
+            host,
+            initramfs,
+            initramfs_with_xfs,
+            monitor: monitor.clone(),
+        })))
     }
 }
 
@@ -61,7 +78,10 @@ impl Runtime for MicroVm {
     }
 
     fn features(&self) -> BTreeSet<Feature> {
-        BTreeSet::from([Feature::Limits, Feature::DiskSize])
+        let has_xfs = self.0.host.kernel.modules_with_xfs.is_some();
+        let disks = self.0.machines.disk_features().filter(|it| has_xfs || *it != Feature::Xfs);
+        let host_paths = file_server::program().map(|_| Feature::HostPaths);
+        disks.chain(host_paths).chain([Feature::Limits, Feature::DiskLimits]).collect()
     }
 
     fn limitations(&self) -> Vec<String> {

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use pritunl_net::Finding;
 
+use super::file_server;
 use super::kernel::Kernel;
 use crate::NodeError;
 use crate::error::chain;
@@ -30,10 +31,13 @@ impl MicroVmHost {
     /// Each thing that [`find`](Self::find) looks for, and the cure if it is missing.
     pub fn probe(kernel: Option<&Path>) -> Vec<Finding> {
         let available = |()| "available".to_owned();
+        let no_server =
+            "only `host_path` mounts need virtiofsd; on Debian 12 it is in qemu-system-common";
         let results = [
             ("KVM", kvm().map(available)),
             ("tap devices", taps().map(available)),
             ("guest disks", formatter().map(available)),
+            ("host paths", file_server::program().map(str::to_owned).ok_or(no_server.to_owned())),
             ("guest kernel", choose_kernel(kernel).map(|it| it.image.display().to_string())),
         ];
         let finding = |(subject, result): (_, Result<String, String>)| {

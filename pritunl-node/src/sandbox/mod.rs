@@ -74,6 +74,7 @@ fn launch(
     let jail = Jail {
         image: &machines.image,
         root,
+        volumes: &machine.volumes,
         command: jail::command(["/usr/bin/pci", "init", "--listen-fd", jail::LISTENER])?,
         listener: folder.listen(AGENT_SOCKET)?.into(),
         console: console_end.as_fd(),
@@ -93,8 +94,11 @@ impl Runtime for Sandbox {
 
     fn features(&self) -> BTreeSet<Feature> {
         let limits = self.0.cgroups.as_ref().map(|_| Feature::Limits);
-        let disks = (self.0.pool == IdPool::Host && can_size_roots()).then_some(Feature::DiskSize);
-        limits.into_iter().chain(disks).collect()
+        let mut features = BTreeSet::from_iter(limits.into_iter().chain([Feature::HostPaths]));
+        if self.0.pool == IdPool::Host && can_size_roots() {
+            features.extend(self.0.disk_features());
+        }
+        features
     }
 
     fn limitations(&self) -> Vec<String> {

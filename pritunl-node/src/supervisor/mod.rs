@@ -5,7 +5,8 @@ mod session;
 use std::sync::Arc;
 use std::time::Duration;
 
-use pritunl_control::{Condition, Report, Stage};
+use pritunl_agent::{Boot, Volume, VolumeKind};
+use pritunl_control::{Awaited, Condition, Control, Id, Report, Stage};
 use pritunl_net::Network;
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -17,7 +18,7 @@ use crate::health::{Health, PATIENCE};
 use crate::logs::LogWriter;
 use crate::orders::Orders;
 use crate::reporter::Reporter;
-use crate::{Guest, Runtime};
+use crate::{Guest, Runtime, Storage, VolumeSource};
 
 /// A guest that ends by itself sooner than this is booted again only after a delay.
 const SHORT_LIFE: Duration = Duration::from_secs(10);
@@ -29,6 +30,8 @@ const LONGEST_DELAY: Duration = Duration::from_secs(30);
 pub(crate) struct Services {
     pub(crate) runtime: Arc<dyn Runtime>,
     pub(crate) network: Arc<dyn Network>,
+    pub(crate) control: Control,
+    pub(crate) storage: Storage,
     pub(crate) board: Arc<Board>,
     pub(crate) reporter: Reporter,
 }
@@ -44,6 +47,9 @@ pub(crate) struct Supervisor {
     /// The requests that have been acted on.
     reboots: u64,
     retries: u64,
+    /// The commits that the guest booted with, and that its health is a verdict on.
+    booted: Option<Id>,
+    judged: Option<Id>,
 }
 
 impl Supervisor {
@@ -56,19 +62,34 @@ impl Supervisor {
     ) -> Self {
         let shutting_down = services.board.shutting_down.subscribe();
         let (reboots, retries) = reported.as_ref().map_or((0, 0), |it| (it.reboots, it.retries));
-        Self { services, orders, shutting_down, progress, logs, reported, reboots, retries }
+        let (booted, judged) = reported.as_ref().map_or((None, None), |it| (it.booted, it.judged));
+        Self {
+            services,
+            orders,
+            shutting_down,
+            progress,
+            logs,
+            reported,
+            reboots,
+            retries,
+            booted,
+            judged,
+        }
     }
 
     pub(crate) async fn run(mut self, mut adopted: Option<Box<dyn Guest>>) {
         let mut short_lives = 0;
         while adopted.is_some() || !self.is_leaving() {
+            if adopted.is_none() && self.hold_back().await {
+                continue;
+            }
             let started = Instant::now();
             let guest = match adopted.take() {
-                Some(guest) => Ok(guest),
+                Some(guest) => Ok((guest, self.orders.borrow().boot.clone())),
                 None => self.boot().await,
             };
             let ending = match guest {
-                Ok(guest) => self.attend(guest).await,
+                Ok((guest, boot)) => self.attend(guest, boot).await,
                 Err(reason) => Ending::NotStarted(reason),
             };
             let by_itself = ending != Ending::AsOrdered && started.elapsed() < SHORT_LIFE;
@@ -76,10 +97,14 @@ impl Supervisor {
             self.rest(ending, short_lives).await;
         }
         self.progress.send_replace(Progress::default());
-        if self.orders.borrow().deployment.destroying {
+        let deployment = self.orders.borrow().deployment.clone();
+        if deployment.destroying {
             self.erase().await;
+        } else if deployment.archived {
+            self.hold_down(Health::new(Stage::Archived, Condition::Unknown, "archived")).await;
         } else {
-            self.report(Health::new(Stage::Stopped, Condition::Unknown, "stopped")).await;
+            self.report(Health::new(Stage::Stopped, Condition::Unknown, "stopped with its daemon"))
+                .await;
         }
     }
 
@@ -88,7 +113,47 @@ impl Supervisor {
     }
 
     fn must_stop(&self) -> bool {
-        self.is_leaving() || self.orders.borrow().deployment.reboots > self.reboots
+        let is_leaving = self.is_leaving();
+        let deployment = &self.orders.borrow().deployment;
+        is_leaving || !deployment.should_run() || deployment.reboots > self.reboots
+    }
+
+    /// If the guest may not boot now, says why and waits for other orders.
+    async fn hold_back(&mut self) -> bool {
+        let (deployment, awaited) = {
+            let orders = self.orders.borrow_and_update();
+            (orders.deployment.clone(), orders.awaited.clone())
+        };
+        let health = match awaited {
+            _ if deployment.archived => {
+                Health::new(Stage::Archived, Condition::Unknown, "archived")
+            }
+            _ if deployment.halted => Health::new(
+                Stage::Stopped,
+                Condition::Failed,
+                "its plan stopped it; a reboot starts it",
+            ),
+            Some(Awaited { unit, hopeless: true, .. }) => {
+                let detail = format!(
+                    "waiting for `{unit}`, which has no deployment that can become healthy"
+                );
+                Health::new(Stage::Starting, Condition::Failing, detail)
+            }
+            Some(Awaited { unit, .. }) => {
+                Health::new(Stage::Starting, Condition::Unknown, format!("waiting for `{unit}`"))
+            }
+            None => return false,
+        };
+        (self.reboots, self.retries) = (deployment.reboots, deployment.retries);
+        self.hold_down(health).await;
+        self.orders_changed().await;
+        true
+    }
+
+    async fn hold_down(&mut self, health: Health) {
+        (self.booted, self.judged) = (None, None);
+        self.progress.send_replace(Progress::default());
+        self.report(health).await;
     }
 
     /// Never returns once the node has gone, as the task is about to be dropped.
@@ -100,22 +165,31 @@ impl Supervisor {
         }
     }
 
-    async fn boot(&mut self) -> Result<Box<dyn Guest>, String> {
-        let Orders { deployment, machine, obstacle, .. } = self.orders.borrow().clone();
-        self.reboots = deployment.reboots;
+    async fn boot(&mut self) -> Result<(Box<dyn Guest>, Boot), String> {
+        let Orders { deployment, mut machine, mut boot, obstacle, .. } =
+            self.orders.borrow().clone();
+        (self.reboots, self.booted, self.judged) = (deployment.reboots, None, None);
         if let Some(obstacle) = obstacle {
             return Err(obstacle);
         }
         self.progress.send_replace(Progress { starting: true, ..Progress::default() });
-        let Services { runtime, network, .. } = &self.services;
+        let Services { runtime, network, storage, .. } = &self.services;
+        machine.volumes = storage.volumes(&deployment).await.map_err(|error| chain(&error))?;
+        boot.volumes.extend(machine.volumes.iter().map(|volume| match &volume.source {
+            VolumeSource::Image(image) => {
+                Volume::new(&volume.path, VolumeKind::Disk(image.filesystem))
+            }
+            _ => Volume::new(&volume.path, VolumeKind::Folder),
+        }));
         let guest = runtime.start(&machine, &**network).await.map_err(|error| chain(&error))?;
+        self.booted = Some(deployment.commit);
         // A guest that was withdrawn should find itself back in its first view.
         if self.reported.is_some()
             && let Some(revision) = self.report(Health::starting()).await
         {
             self.services.board.caught_up(revision).await;
         }
-        Ok(guest)
+        Ok((guest, boot))
     }
 
     /// Says why the guest is down, and waits until it is time to boot it again.
@@ -169,6 +243,7 @@ impl Supervisor {
     async fn report(&mut self, Health { stage, condition, detail }: Health) -> Option<u64> {
         let mut report = Report::new(&self.orders.borrow().deployment, stage, condition);
         (report.detail, report.reboots, report.retries) = (detail, self.reboots, self.retries);
+        (report.booted, report.judged) = (self.booted, self.judged);
         if self.reported.as_ref() == Some(&report) {
             return None;
         }

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use pritunl_agent::{self as agent, Agent, Assignment, Event, Events, Exit, ProtocolError, Status};
+use pritunl_agent::{
+    self as agent, Agent, Assignment, Boot, Event, Events, Exit, ProtocolError, Status,
+};
 use pritunl_control::Stage;
 use pritunl_spec::Phase;
 use tokio::time::{Instant, timeout};
@@ -36,6 +38,7 @@ struct Session {
     events: Events,
     assigned: u64,
     status: Status,
+    heard: Option<Instant>,
     /// When to give up on a guest that has not said anything yet.
     first_word_due: Option<Instant>,
     /// When to report on a boot run that is still going.
@@ -47,17 +50,18 @@ struct Session {
 }
 
 impl Supervisor {
-    pub(super) async fn attend(&mut self, guest: Box<dyn Guest>) -> Ending {
+    pub(super) async fn attend(&mut self, guest: Box<dyn Guest>, boot: Boot) -> Ending {
         let (exit, fault) = match guest.connect().await {
             Ok(channel) => {
                 let orders = self.orders.borrow_and_update().clone();
                 let assigned = orders.generation();
-                let (agent, events) = Agent::attach(channel, orders.boot, orders.assignment);
+                let (agent, events) = Agent::attach(channel, boot, orders.assignment);
                 let mut session = Session {
                     agent,
                     events,
                     assigned,
                     status: Status::new(),
+                    heard: None,
                     first_word_due: Some(Instant::now() + BOOT_LIMIT),
                     progress_due: None,
                     stop_due: None,
@@ -137,6 +141,23 @@ impl Supervisor {
                 self.stop(session).await;
                 self.follow_orders(session).await;
             }
+            Event::Alive => {
+                session.heard = Some(Instant::now());
+                self.publish(session);
+            }
+            Event::ClaimsPrimary => {
+                let id = self.orders.borrow().deployment.id;
+                match self.services.control.claim_primary(id).await {
+                    Ok(revision) => self.services.board.caught_up(revision).await,
+                    Err(error) => {
+                        return self
+                            .logs
+                            .note(&format!("cannot claim the primary slot: {}", chain(&error)));
+                    }
+                }
+                self.follow_orders(session).await;
+                session.agent.settle_claims();
+            }
             Event::Exiting(exit) => {
                 session.exit = session.exit.or(Some(exit));
                 session.stop_due = session.stop_due.or(Some(Instant::now() + GRACE));
@@ -151,6 +172,12 @@ impl Supervisor {
         }
         // The guest cannot claim a retry that nobody has asked for yet.
         self.retries = session.status.retries.min(self.orders.borrow().deployment.retries);
+        {
+            let orders = self.orders.borrow();
+            if session.status.judged.as_ref() == Some(&orders.assignment.commit) {
+                self.judged = Some(orders.deployment.commit);
+            }
+        }
         if session.status.stage == agent::Stage::Booting {
             session.progress_due.get_or_insert(Instant::now() + PROGRESS_INTERVAL);
             if self.reported.as_ref().is_none_or(|it| it.stage != Stage::Starting) {
@@ -168,6 +195,7 @@ impl Supervisor {
             agent: Some((session.agent.clone(), session.assigned)),
             starting: false,
             reloaded: reloads.then_some(session.status.settled),
+            heard: session.heard,
         });
     }
 
@@ -184,8 +212,14 @@ impl Supervisor {
         session.stop_due = Some(Instant::now() + WITHDRAWAL_LIMIT + allowance);
         self.publish(session);
 
-        let revision = self.report(Health::stopping()).await.unwrap_or(since);
-        let since = if self.orders.borrow().deployment.destroying { since } else { revision };
+        let why = match session.exit {
+            Some(Exit::Reboot) => ", as `reboot` was run in the guest",
+            Some(_) => ", as the guest is powering itself off",
+            None => "",
+        };
+        let revision = self.report(Health::stopping(why)).await.unwrap_or(since);
+        // One that is not to run was withdrawn by the very change that stops it.
+        let since = if self.orders.borrow().deployment.should_run() { revision } else { since };
         let board = &self.services.board;
         let withdrawn = async {
             board.caught_up(revision).await;

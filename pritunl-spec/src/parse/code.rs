@@ -64,6 +64,10 @@ codes! {
     Error MountHostPathMissing = "mount_host_path_missing",
     Error MountDisksMissing = "mount_disks_missing",
     Error MountPathInvalid = "mount_path_invalid",
+    Error FileInvalid = "file_invalid",
+    Error FileMissing = "file_missing",
+    Error FilesTooLarge = "files_too_large",
+    Error HealthCheckInvalid = "health_check_invalid",
     Error InvalidProtocol = "invalid_protocol",
     Error InvalidExternalPort = "invalid_external_port",
     Error InvalidInternalPort = "invalid_internal_port",
@@ -89,6 +93,7 @@ codes! {
     Error ResourceDuplicate = "resource_duplicate",
     Error ResourcesFileDuplicate = "resources_file_duplicate",
     Error NetworkInvalid = "network_invalid",
+    Error StatementInvalid = "statement_invalid",
     Error SecretTooLarge = "secret_too_large",
     Error CertificateInvalid = "certificate_invalid",
 }

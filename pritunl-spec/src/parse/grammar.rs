@@ -17,8 +17,8 @@ pub(super) const DURATION_HELP: &str =
 pub(super) const NAME_HELP: &str =
     "use 1 to 128 letters, digits, `-`, `_` and `.`; `self`, `.` and `..` are reserved";
 
-/// `1h30m`, `500ms`, or a number of seconds.
-pub(super) fn duration(text: &str) -> Option<Duration> {
+/// Reads a duration as unit files write it: `1h30m`, `500ms`, or a number of seconds.
+pub fn duration(text: &str) -> Option<Duration> {
     const DAY: Duration = Duration::from_hours(24);
     let unit = alt((
         value(Duration::from_millis(1), tag("ms")),

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::code::Code;
 use super::field::{Field, Table};
 use super::grammar::{DURATION_HELP, duration};
-use super::mounts;
+use super::{checks, files, mounts};
 use crate::{Kind, Machine, NodePort, UnitKind};
 
 const MAX_COUNT: u32 = 100_000;
@@ -18,6 +18,7 @@ const KEYS: &[&str] = &[
     "roles", "processors", "memory", "diskSize", "uefi", "secureBoot", "cloudType", "tpm", "vnc",
     "gui", "dhcpServer", "deleteProtection", "skipSourceDestCheck", "hostAddress", "publicAddress",
     "publicAddress6", "mounts", "nodePorts", "certificates", "secrets", "pods", "stopTimeout",
+    "files", "healthChecks", "after",
 ];
 
 pub(super) fn read(document: &Field, kind: UnitKind) -> Option<Machine> {
@@ -72,6 +73,9 @@ pub(super) fn read(document: &Field, kind: UnitKind) -> Option<Machine> {
         stop_timeout: table.get("stopTimeout").and_then(|field| {
             field.parse(Code::ValueInvalid, "a duration", DURATION_HELP, duration)
         }),
+        files: files::read(&table),
+        health_checks: checks::read(&table),
+        after: grants("after", Kind::Unit),
         name: name?,
         zone: zone?,
         vpc: vpc?,

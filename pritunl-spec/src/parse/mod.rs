@@ -2,11 +2,13 @@
 
 mod attributes;
 mod blocks;
+mod checks;
 mod code;
 mod commit;
 mod domain;
 mod fence;
 mod field;
+mod files;
 mod firewall;
 mod grammar;
 mod journal;
@@ -23,6 +25,7 @@ mod unit;
 mod unit_signs;
 mod yaml;
 
+pub use grammar::duration as parse_duration;
 pub use pod::{PodFiles, parse_pod};
 pub use resources::{ResourceFile, parse_resources};
 pub use unit::{UnitFile, parse_unit};

@@ -8,6 +8,8 @@ use super::grammar::{PATH_HELP, absolute_path};
 use crate::keyword::Keyword;
 use crate::{Kind, Mount, MountSource};
 
+const MAX_MOUNTS: usize = 16;
+
 #[derive(Clone, Copy)]
 enum MountType {
     Disk,
@@ -22,6 +24,10 @@ impl Keyword for MountType {
 pub(super) fn read(machine: &Table) -> Vec<Mount> {
     let mut paths = HashSet::new();
     machine.list("mounts", |item| {
+        if paths.len() == MAX_MOUNTS {
+            let message = format!("a unit is limited to {MAX_MOUNTS} mounts");
+            item.complain(Code::ValueInvalid, message, "use fewer, larger ones");
+        }
         let table = item.table(&["name", "type", "path", "hostPath", "disks"])?;
         let path = table.require("path", Code::MountPathMissing, "/var/lib/data");
         let path = path.and_then(|field| mount_point(&field, &mut paths));
@@ -51,6 +57,9 @@ fn mount_point(field: &Field, taken: &mut HashSet<String>) -> Option<String> {
             "something is already mounted here",
             "choose another path",
         );
+    } else if let Some(top @ ("dev" | "proc" | "run" | "sys")) = path.split('/').nth(1) {
+        let message = format!("`/{top}` is made anew at each boot");
+        field.complain(Code::MountPathInvalid, message, "choose a path outside it");
     }
     Some(path)
 }

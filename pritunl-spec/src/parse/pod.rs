@@ -91,8 +91,6 @@ fn claim_needed(stem: &str) -> Claim {
 fn refuse_name(unit: &mut UnitFile, name: &str, other_file: &str) {
     let message = format!("the unit in {} is also called {}", quote(other_file), quote(name));
     let span = unit.span("machine.name");
-    let index = unit.diagnostics.partition_point(|earlier| earlier.span() <= span);
-    unit.diagnostics
-        .insert(index, Code::UnitDuplicateName.diagnostic(message, "rename one of them").at(span));
+    unit.add(Code::UnitDuplicateName.diagnostic(message, "rename one of them").at(span));
     unit.spec = None;
 }

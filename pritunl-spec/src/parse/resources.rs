@@ -11,9 +11,17 @@ use super::text::{Text, normalize};
 use super::tree::{Node, Value};
 use super::{firewall, secret, yaml};
 use crate::keyword::Keyword;
-use crate::{Declaration, Diagnostic, Kind, MAX_RESOURCES_BYTES, Reference, Resource, Span};
+use crate::{
+    Declaration, Diagnostic, DiskPool, Kind, MAX_RESOURCES_BYTES, Reference, Resource, Span,
+    Statement, StatementError,
+};
 
-const MAX_DISKS: u32 = 100_000;
+const MAX_DISKS: u32 = 1000;
+#[rustfmt::skip]
+const DISK_KEYS: &[&str] = &[
+    "count", "size", "filesystem", "shared", "class", "iops", "throughput", "zone", "encryptionKey",
+    "discoveryTag",
+];
 
 /// What [`parse_resources`] found.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -99,7 +107,7 @@ impl Keyword for Declarable {
         ("firewall", Self(Kind::Firewall, &["roles", "ingress"])),
         ("secret", Self(Kind::Secret, &["data"])),
         ("certificate", Self(Kind::Certificate, &["certificate", "key"])),
-        ("disk", Self(Kind::Disk, &["count", "size", "filesystem", "shared"])),
+        ("disk", Self(Kind::Disk, DISK_KEYS)),
         ("organization", Self(Kind::Organization, &[])),
         ("datacenter", Self(Kind::Datacenter, &[])),
         ("zone", Self(Kind::Zone, &["datacenter"])),
@@ -107,7 +115,7 @@ impl Keyword for Declarable {
         ("image", Self(Kind::Image, &[])),
         ("address", Self(Kind::Address, &[])),
         ("domain", Self(Kind::Domain, &[])),
-        ("plan", Self(Kind::Plan, &[])),
+        ("plan", Self(Kind::Plan, &["statements"])),
         ("authority", Self(Kind::Authority, &[])),
         ("config", Self(Kind::Config, &[])),
         ("block", Self(Kind::Block, &[])),
@@ -170,17 +178,35 @@ fn resource(kind: Kind, table: &Table) -> Option<Resource> {
         },
         Kind::Secret => secret::secret(table)?,
         Kind::Certificate => secret::certificate(table)?,
-        Kind::Disk => Resource::Disk {
-            count: table
-                .get("count")
-                .and_then(|count| count.number(Code::CountInvalid, 0..=MAX_DISKS))
-                .unwrap_or(1),
-            filesystem: table.get("filesystem").and_then(|field| field.keyword(Code::ValueInvalid)),
-            shared: table.boolean("shared").unwrap_or_default(),
-            size: size("size", "10")?,
-        },
+        Kind::Disk => {
+            let number = |key| table.get(key)?.number(Code::ValueInvalid, 1..=u32::MAX);
+            let name = |key| table.get(key)?.name(Code::ValueInvalid);
+            let count =
+                table.get("count").and_then(|it| it.number(Code::CountInvalid, 0..=MAX_DISKS));
+            Resource::Disk(DiskPool {
+                count: count.unwrap_or(1),
+                filesystem: table.get("filesystem").and_then(|it| it.keyword(Code::ValueInvalid)),
+                shared: table.boolean("shared").unwrap_or_default(),
+                class: name("class"),
+                iops: number("iops"),
+                throughput: number("throughput"),
+                zone: table.reference("zone", Kind::Zone),
+                encryption_key: table.reference("encryptionKey", Kind::Secret),
+                discovery_tag: name("discoveryTag"),
+                size: size("size", "10")?,
+            })
+        }
+        Kind::Plan => {
+            let example = "[IF instance.last_heartbeat > 60 THEN 'restart']";
+            Resource::Plan(table.require("statements", Code::KeyMissing, example)?.list(statement))
+        }
         other => Resource::Other(other),
     })
+}
+
+fn statement(field: Field) -> Option<Statement> {
+    let refuse = |it: StatementError| field.complain(Code::StatementInvalid, it.problem, it.help);
+    field.written().parse().map_err(refuse).ok()
 }
 
 fn network(table: &Table) -> Option<Ipv4Net> {

@@ -46,6 +46,12 @@ impl UnitFile {
         self.spans.find(path)
     }
 
+    /// Keeps the diagnostics in file order.
+    pub(super) fn add(&mut self, diagnostic: Diagnostic) {
+        let index = self.diagnostics.partition_point(|it| it.span() <= diagnostic.span());
+        self.diagnostics.insert(index, diagnostic);
+    }
+
     fn refused(text: &str, diagnostic: Diagnostic) -> Self {
         Self {
             spec: None,
@@ -102,9 +108,15 @@ pub fn parse_unit(text: &str) -> UnitFile {
     let name =
         machine_tree.and_then(|tree| tree.entry("name")?.1.text()).map(|name| name.trim().into());
     let (spans, diagnostics) = (report.take_spans(), report.finish());
-    let spec = machine.filter(|_| !diagnostics.iter().any(Diagnostic::is_error)).map(|machine| {
-        UnitSpec { machine, firewall, domain, journal, blocks: contents.blocks.clone() }
-    });
+    let spec =
+        machine.filter(|_| !diagnostics.iter().any(Diagnostic::is_error)).map(|machine| UnitSpec {
+            machine,
+            firewall,
+            domain,
+            journal,
+            blocks: contents.blocks.clone(),
+            files: Vec::new(),
+        });
     let claim = match claim(&text, &regions) {
         _ if spec.is_some() => Claim::Strong,
         Claim::None if has_malformed => Claim::Weak,

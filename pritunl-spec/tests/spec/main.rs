@@ -2,7 +2,9 @@
 
 #![cfg(feature = "parse")]
 
+mod checks;
 mod commits;
+mod files;
 mod limits;
 mod markdown;
 mod pods;

@@ -34,6 +34,12 @@ count: 2
 size: 5
 filesystem: xfs
 shared: yes
+class: fast
+iops: 3000
+throughput: 125
+zone: +/zone/north-1
+encryptionKey: +/secret/payments
+discoveryTag: orders-1
 ---
 kind: shape
 name: medium
@@ -49,6 +55,11 @@ name: north
 ---
 kind: organization
 name: shop
+---
+kind: plan
+name: restart
+statements:
+  - IF instance.last_heartbeat > 60 FOR 15 THEN 'restart'
 ---
 kind: domain
 name: example

@@ -29,7 +29,7 @@ fn every_machine_key_is_read() {
             {"protocol": "udp", "external_port": 30443, "internal_port": 8443}
         ],
         "certificates": ["+/certificate/shop.example"], "secrets": ["+/secret/payments"],
-        "pods": ["+/pod/stock"]
+        "pods": ["+/pod/stock"], "after": [], "files": [], "health_checks": []
     }"#;
     assert_eq!(json!(spec(COMPLETE).machine), expected.parse::<serde_json::Value>().unwrap());
 }

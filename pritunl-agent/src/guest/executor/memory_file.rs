@@ -14,7 +14,7 @@ pub(super) struct MemoryFile(File);
 
 impl MemoryFile {
     pub(super) fn new(content: &[u8]) -> io::Result<Self> {
-        let file = Self(memfd_create("pci", MemfdFlags::CLOEXEC)?.into());
+        let file = Self(unnamed()?);
         file.put(content)?;
         Ok(file)
     }
@@ -39,6 +39,10 @@ impl MemoryFile {
         self.0.set_len(0)?;
         Ok(content)
     }
+}
+
+pub(super) fn unnamed() -> io::Result<File> {
+    Ok(memfd_create("pci", MemfdFlags::CLOEXEC)?.into())
 }
 
 /// The path by which a child opens one of our descriptors. It inherits nothing that way, so

@@ -9,6 +9,7 @@ mod server;
 mod shell;
 mod store;
 mod task;
+mod upkeep;
 
 use std::collections::{HashMap, VecDeque};
 use std::io::{self, ErrorKind};
@@ -16,7 +17,7 @@ use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::time::Instant;
 
-use pritunl_spec::{Block, Language};
+use pritunl_spec::{Block, GuestFile, Input, Language, Probe};
 use rustix::process::{Pid, Signal};
 
 pub(super) use self::carried::Carried;
@@ -144,6 +145,9 @@ impl ProcessExecutor {
         if let (Program::Shell(script), None) = (&task.program, &task.service) {
             outcome = outcome.and(script.collect(&mut self.carried).or_else(not_carried));
         }
+        if let Program::Probe(printed) = &task.program {
+            outcome = upkeep::probe_outcome(printed, status);
+        }
         if let Some(job) = task.job {
             self.finish(job, outcome);
         }
@@ -203,10 +207,26 @@ impl ProcessExecutor {
 
 impl Executor for ProcessExecutor {
     fn start(&mut self, job: Job, block: &Block) -> Result<(), String> {
-        self.launch(job, block).map_err(|error| match error.kind() {
-            ErrorKind::Unsupported => error.to_string(),
-            _ => format!("cannot start: {error}"),
-        })
+        self.launch(job, block).map_err(not_started)
+    }
+
+    fn probe(&mut self, job: Job, probe: &Probe) -> Result<(), String> {
+        self.start_probe(job, probe).map_err(not_started)
+    }
+
+    fn follow(&mut self, job: Job, input: &Input) -> Result<(), String> {
+        self.start_following(job, input).map_err(not_started)
+    }
+
+    fn write_file(&mut self, file: &GuestFile) -> io::Result<()> {
+        upkeep::write_file(file)
+    }
+
+    fn remove_file(&mut self, path: &str) -> io::Result<()> {
+        match std::fs::remove_file(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            result => result,
+        }
     }
 
     fn terminate(&mut self, job: Job) {
@@ -259,6 +279,13 @@ fn numbered(block: &Block) -> String {
 
 fn not_installed(program: &str) -> io::Error {
     io::Error::new(ErrorKind::Unsupported, format!("{program} is not installed"))
+}
+
+fn not_started(error: io::Error) -> String {
+    match error.kind() {
+        ErrorKind::Unsupported => error.to_string(),
+        _ => format!("cannot start: {error}"),
+    }
 }
 
 fn not_carried(error: io::Error) -> Outcome {

@@ -1,5 +1,6 @@
 //! One shell or interpreter, from its start until nothing of it needs waiting for.
 
+use std::fs::File;
 use std::os::fd::OwnedFd;
 use std::process::ExitStatus;
 
@@ -15,6 +16,9 @@ use crate::guest::process::{Child, group_of, living_member, signal_group};
 pub(super) enum Program {
     Shell(Script),
     Python(Driver),
+    /// With what it has printed.
+    Probe(File),
+    Follower,
 }
 
 #[derive(Debug)]

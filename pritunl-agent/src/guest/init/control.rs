@@ -29,7 +29,12 @@ struct Caller {
 enum State {
     Asking(Vec<u8>),
     AwaitingRestart(String),
-    Replying { bytes: Vec<u8>, sent: usize },
+    /// For the primary slot. It says whether the host has been asked yet.
+    Claiming(bool),
+    Replying {
+        bytes: Vec<u8>,
+        sent: usize,
+    },
 }
 
 impl Control {
@@ -49,7 +54,7 @@ impl Control {
         for caller in &self.callers {
             match caller.state {
                 State::Asking(_) => watch.readable(&caller.stream),
-                State::AwaitingRestart(_) => {}
+                State::AwaitingRestart(_) | State::Claiming(_) => {}
                 State::Replying { .. } => watch.writable(&caller.stream),
             }
         }
@@ -71,6 +76,24 @@ impl Control {
         self.callers.retain_mut(|caller| caller.advance(engine, &mut exit));
         exit
     }
+
+    /// Whether the host should now be sent a claim. One is open at a time.
+    pub(super) fn take_claim(&mut self) -> bool {
+        let is_open = self.callers.iter().any(|it| matches!(it.state, State::Claiming(true)));
+        let new =
+            self.callers.iter_mut().filter(|it| !is_open && matches!(it.state, State::Claiming(_)));
+        new.map(|caller| caller.state = State::Claiming(true)).count() > 0
+    }
+
+    pub(super) fn settle_claims(&mut self, is_recorded: bool) {
+        for caller in self.callers.iter_mut().filter(|it| matches!(it.state, State::Claiming(true)))
+        {
+            caller.state = State::from(match is_recorded {
+                true => Reply::Text(String::new()),
+                false => Reply::Refused("the host's daemon is away".to_owned()),
+            });
+        }
+    }
 }
 
 impl Caller {
@@ -90,6 +113,7 @@ impl Caller {
                         },
                     }
                 }
+                State::Claiming(_) => return true,
                 State::AwaitingRestart(name) if engine.is_restarting(name) => return true,
                 State::AwaitingRestart(_) => self.state = Reply::Text(String::new()).into(),
                 State::Replying { bytes, sent } if *sent == bytes.len() => return false,
@@ -125,6 +149,7 @@ fn answer(request: Request, engine: &mut Engine<impl Executor>, exit: &mut Optio
         Request::Signal(name, signal) => {
             delivered(&name, engine.signal_service(&name, signal, now))
         }
+        Request::SetPrimary => return State::Claiming(false),
         Request::Services => Reply::Text(table(&engine.status().services)),
         Request::Exit(requested) => {
             *exit = Some(requested);

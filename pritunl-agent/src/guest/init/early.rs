@@ -86,7 +86,7 @@ pub(super) fn switch_to_root() -> io::Result<Disk> {
     Ok(disk)
 }
 
-fn mount_at(
+pub(super) fn mount_at(
     source: &str,
     kind: &str,
     place: &str,

@@ -12,6 +12,7 @@ mod network;
 mod session;
 mod sessions;
 mod supervisor;
+mod volumes;
 mod vsock;
 
 use std::io;
@@ -21,7 +22,7 @@ use std::time::{Duration, Instant};
 use rustix::process::Signal;
 
 use self::machine::Machine;
-use self::supervisor::Supervisor;
+use self::supervisor::{SetUp, Supervisor};
 use super::poll::Watch;
 use super::signals::SignalQueue;
 use crate::{Boot, Exit};
@@ -33,19 +34,21 @@ const KILL_PATIENCE: Duration = Duration::from_secs(2);
 pub(super) fn run(listener: RawFd) -> io::Result<()> {
     let machine = Machine::claim()?;
     let listener = machine.inherit(listener)?;
-    run_to_the_end(machine, listener, || {})
+    run_to_the_end(machine, listener, set_up, || {})
 }
 
 /// Runs a virtual machine, starting in its initramfs.
 pub(super) fn run_virtual_machine() -> io::Result<()> {
     let machine = Machine::claim()?;
     let disk = early::switch_to_root()?;
-    run_to_the_end(machine, vsock::listen_for_host()?, || disk.close())
+    let set_up: SetUp = |boot| volumes::mount(&boot.volumes).and_then(|()| set_up(boot));
+    run_to_the_end(machine, vsock::listen_for_host()?, set_up, || disk.close())
 }
 
 fn run_to_the_end(
     machine: Machine,
     listener: OwnedFd,
+    set_up: SetUp,
     close_root: impl FnOnce(),
 ) -> io::Result<()> {
     rustix::io::ioctl_fionbio(&listener, true)?;
@@ -54,6 +57,7 @@ fn run_to_the_end(
 
     while !init.supervisor.is_cancelled() {
         init.turn(None);
+        init.supervisor.failure.take().map_or(Ok(()), Err)?;
         if let Some(engine) = &init.supervisor.engine
             && let Some(kill_at) = engine.kill_at()
         {
@@ -72,12 +76,10 @@ fn run_to_the_end(
     Ok(())
 }
 
-fn set_up(boot: &Boot) -> Vec<String> {
-    let mut problems = identity::configure(boot);
-    if let Err(error) = network::configure(boot.network.as_ref()) {
-        problems.push(format!("cannot set up the network: {error}"));
-    }
-    problems
+fn set_up(boot: &Boot) -> io::Result<Vec<String>> {
+    network::configure(boot.network.as_ref())
+        .map_err(|error| io::Error::other(format!("cannot set up the network: {error}")))?;
+    Ok(identity::configure(boot))
 }
 
 struct Init {

@@ -20,27 +20,32 @@ const HOST_PATIENCE: Duration = Duration::from_secs(5);
 /// How long the last messages wait for a host that does not read.
 const FAREWELL_PATIENCE: Duration = Duration::from_secs(2);
 
+/// Prepares the machine, and returns the problems that it can run with.
+pub(super) type SetUp = fn(&Boot) -> io::Result<Vec<String>>;
+
 pub(super) struct Supervisor {
     link: Link,
     control: Control,
     pub sessions: Sessions,
     /// `None` until the host has first attached.
     pub engine: Option<Engine<ProcessExecutor>>,
-    /// Prepares the machine, and returns what went wrong.
-    set_up: fn(&Boot) -> Vec<String>,
+    set_up: SetUp,
+    /// Why no block may run.
+    pub failure: Option<io::Error>,
     requested: Option<Exit>,
     /// When to stop without having been told to.
     stop_at: Option<Instant>,
 }
 
 impl Supervisor {
-    pub(super) fn new(listener: OwnedFd, set_up: fn(&Boot) -> Vec<String>) -> io::Result<Self> {
+    pub(super) fn new(listener: OwnedFd, set_up: SetUp) -> io::Result<Self> {
         Ok(Self {
             link: Link::new(listener),
             control: Control::listen()?,
             sessions: Sessions::default(),
             engine: None,
             set_up,
+            failure: None,
             requested: None,
             stop_at: None,
         })
@@ -75,6 +80,12 @@ impl Supervisor {
         if let Some(exit) = self.control.advance(ready, engine) {
             self.request(exit);
         }
+        if self.control.take_claim() {
+            self.link.send(&GuestMessage::ClaimsPrimary);
+        }
+        if !self.link.is_attached() {
+            self.control.settle_claims(false);
+        }
         self.report();
     }
 
@@ -99,6 +110,7 @@ impl Supervisor {
                 if let Some(error) = error {
                     engine.executor_mut().note(&format!("hung up on the host: {error}"));
                 }
+                self.control.settle_claims(false);
                 return self.sessions.hang_up_all();
             }
         };
@@ -113,6 +125,8 @@ impl Supervisor {
                 self.stop_at = None;
                 engine.stop(now);
             }
+            HostMessage::Ping => self.link.send(&GuestMessage::Alive),
+            HostMessage::ClaimsSettled => self.control.settle_claims(true),
             HostMessage::Exec(id, request) => {
                 sessions.start(id, &request, &engine.executor().carried, &mut self.link);
             }
@@ -127,7 +141,10 @@ impl Supervisor {
 
     fn boot(&mut self, boot: &Boot, assignment: Assignment) {
         let mut executor = ProcessExecutor::new(STATE_DIRECTORY);
-        (self.set_up)(boot).iter().for_each(|problem| executor.note(problem));
+        match (self.set_up)(boot) {
+            Ok(problems) => problems.iter().for_each(|problem| executor.note(problem)),
+            Err(error) => return self.failure = Some(error),
+        }
         // Running `initial` twice can destroy data, so doubt counts as having run it.
         let saved = executor.load().unwrap_or_else(|error| {
             executor

@@ -1,7 +1,9 @@
 //! Our tables in one namespace.
 
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
+
+use rustix::event::epoll;
 
 use super::changes::Changes;
 use super::encode::{
@@ -78,6 +80,16 @@ impl Firewall {
         Ok(())
     }
 
+    /// Puts back what was last installed, if the watch has seen somebody else change it.
+    pub(in crate::linux) fn repair(&mut self, watch: &Watch) -> io::Result<()> {
+        if watch.disturbed(self, &self.installed)? {
+            tracing::warn!("another program changed a VPC's nftables tables; restoring them");
+            let tables = std::mem::take(&mut self.installed);
+            self.install_or_rebuild(&tables)?;
+        }
+        Ok(())
+    }
+
     pub(in crate::linux) fn remove(&mut self, table: &Table) -> io::Result<()> {
         self.distrust();
         self.commit(&table.delete())
@@ -139,16 +151,16 @@ impl Watch {
         Socket::netfilter(&[NFNLGRP_NFTABLES]).map(Self)
     }
 
-    /// A descriptor that is readable while there is news.
-    pub(in crate::linux) fn bell(&self) -> io::Result<OwnedFd> {
-        self.0.as_fd().try_clone_to_owned()
+    /// Makes `bell`, an epoll descriptor, ring whenever there is news.
+    pub(in crate::linux) fn ring(&self, bell: &OwnedFd) -> io::Result<()> {
+        Ok(epoll::add(bell, &self.0, epoll::EventData::new_u64(0), epoll::EventFlags::IN)?)
     }
 
-    /// Whether anybody but `firewall` has changed the table since the last call.
+    /// Whether anybody but `firewall` has changed one of the tables since the last call.
     pub(in crate::linux) fn disturbed(
         &self,
         firewall: &Firewall,
-        table: &Table,
+        tables: &[Table],
     ) -> io::Result<bool> {
         let (news, lost) = self.0.drain()?;
         let own = firewall.socket.port()?;
@@ -156,13 +168,11 @@ impl Watch {
             .iter()
             .filter(|event| event.cause != own)
             .filter_map(|event| Fields::parse(&event.body, 4)?.text(NFTA_TABLE));
-        if named.any(|name| name == table.name) {
+        if named.any(|name| tables.iter().any(|table| name == table.name)) {
             return Ok(true);
         }
         // Our own large changes overflow the queue too, so lost news alone must not cause another.
-        Ok(lost
-            && !chains(&firewall.socket, table.family as u8)?
-                .iter()
-                .any(|chain| chain.table == table.name))
+        let present = if lost { chains(&firewall.socket, 0)? } else { return Ok(false) };
+        Ok(tables.iter().any(|table| present.iter().all(|chain| chain.table != table.name)))
     }
 }

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use pritunl_agent::protocol::PRIVATE_FILES;
 
 use crate::error::Doing;
-use crate::host::files;
+use crate::files;
 use crate::{NodeError, StaticProgram};
 
 /// Raised when what is generated changes.

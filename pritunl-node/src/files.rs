@@ -1,12 +1,12 @@
 //! State files, private folders and socket paths.
 
 use std::fs::{self, DirBuilder, File};
-use std::io::{self, Write};
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::DirBuilderExt;
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use rustix::fs::{CWD, RenameFlags, renameat_with};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
@@ -27,6 +27,7 @@ struct Versioned<T> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Lifetime {
     Durable,
+    #[cfg_attr(not(feature = "sandbox"), allow(dead_code))]
     ThisBoot,
 }
 
@@ -70,6 +71,37 @@ pub(crate) fn private_folder(path: &Path) -> Result<(), NodeError> {
     made.doing(format_args!("create {}", path.display()))
 }
 
+pub(crate) fn create_private(path: &Path) -> io::Result<File> {
+    File::options().write(true).create_new(true).mode(0o600).open(path)
+}
+
+/// Makes a file, or all that is in a folder, durable.
+pub(crate) fn sync_tree(path: &Path) -> io::Result<()> {
+    let opened = File::open(path)?;
+    if path.is_dir() { Ok(rustix::fs::syncfs(opened)?) } else { opened.sync_all() }
+}
+
+/// Gives `new` the name `target` in one step. What had that name, even a folder, gets the other.
+pub(crate) fn swap(new: &Path, target: &Path) -> io::Result<()> {
+    let flags = if fs::exists(target)? { RenameFlags::EXCHANGE } else { RenameFlags::NOREPLACE };
+    Ok(renameat_with(CWD, new, CWD, target, flags)?)
+}
+
+/// Copies `input` into an empty file, leaving holes for its zeros. Returns its length.
+pub fn write_sparse(file: &File, mut input: impl Read) -> io::Result<u64> {
+    const BLOCK: usize = 64 << 10;
+    static ZEROS: [u8; BLOCK] = [0; BLOCK];
+    let (mut block, mut length) = (Vec::with_capacity(BLOCK), 0);
+    while input.by_ref().take(BLOCK as u64).read_to_end(&mut block)? > 0 {
+        if block != ZEROS[..block.len()] {
+            file.write_all_at(&block, length)?;
+        }
+        length += block.len() as u64;
+        block.clear();
+    }
+    file.set_len(length).map(|()| length)
+}
+
 /// Removes a tree that a guest has had its hands on. Unlike `remove_dir_all`, `rm` copes with any
 /// depth.
 pub(crate) fn remove_tree(path: &Path) -> Result<(), NodeError> {
@@ -79,7 +111,14 @@ pub(crate) fn remove_tree(path: &Path) -> Result<(), NodeError> {
 
 /// Runs a program to its end. Its failure is an error that carries what it printed.
 pub(crate) fn run(command: &mut Command) -> io::Result<()> {
-    let output = command.stdin(Stdio::null()).output()?;
+    run_with(command, Stdio::null())
+}
+
+pub(crate) fn run_with(command: &mut Command, input: impl Into<Stdio>) -> io::Result<()> {
+    let output = command.stdin(input).output();
+    // The command keeps its input open, and whoever feeds that would never learn of an early end.
+    command.stdin(Stdio::null());
+    let output = output?;
     if output.status.success() {
         return Ok(());
     }
@@ -95,7 +134,8 @@ pub(crate) fn find_program(name: &str) -> Option<PathBuf> {
     folders.map(|folder| folder.join(name)).find(|program| program.is_file())
 }
 
+#[cfg(feature = "sandbox")]
 /// A name for a socket in `folder` that fits in a socket address, however deep the folder lies.
 pub(crate) fn socket_path(folder: &File, name: &str) -> PathBuf {
-    format!("/proc/self/fd/{}/{name}", folder.as_raw_fd()).into()
+    format!("/proc/self/fd/{}/{name}", std::os::fd::AsRawFd::as_raw_fd(folder)).into()
 }

@@ -1,0 +1,109 @@
+//! The routes of persistent disks.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::{Path, State};
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use futures_util::{StreamExt, TryStreamExt};
+use pritunl_control::Id;
+
+use super::Shared;
+use super::reply::Refusal;
+use super::requests::{Changer, Named, Reply};
+use crate::wire::{DiskList, Protection, SnapshotList};
+use crate::{DiskStatus, Disks, Problem};
+
+type Context = State<Arc<Shared>>;
+type OfSnapshot = Path<(String, String, String)>;
+
+impl Shared {
+    fn disk(&self, organization: &str, target: &str) -> Result<(&dyn Disks, Id), Refusal> {
+        let id = self.control.world().select_disk(organization, target)?.id;
+        let none = || Problem::new("disk_failed", "this daemon keeps no disks");
+        Ok((self.disks.get().ok_or_else(none)?.as_ref(), id))
+    }
+}
+
+pub(super) async fn list(shared: Context, Path(organization): Path<String>) -> Json<DiskList> {
+    let world = shared.control.world();
+    let disks = world.disks_of(&organization).into_iter().map(|disk| DiskStatus {
+        id: disk.id.to_string(),
+        name: disk.label(),
+        pod: disk.pod.clone(),
+        declared: disk.declared,
+        size: disk.settings.size,
+        filesystem: disk.filesystem(),
+        class: disk.class().to_owned(),
+        encrypted: disk.settings.encryption_key.is_some(),
+        discovery_tag: disk.settings.discovery_tag.clone(),
+        protected: disk.protected,
+        destroying: disk.destroying,
+        node: disk.node.and_then(|id| world.node(id)).map(|node| node.offer.name.clone()),
+        form: disk.form,
+        holder: world.holder(disk.id).map(|holder| world.label(holder)),
+    });
+    Json(DiskList { disks: disks.collect() })
+}
+
+pub(super) async fn protect(
+    it: Changer,
+    Path(named): Named,
+    Json(body): Json<Protection>,
+) -> Reply {
+    it.change(it.control.protect_disk(&named.0, &named.1, body.protected)).await
+}
+
+pub(super) async fn destroy(it: Changer, Path(named): Named) -> Reply {
+    it.change(it.control.destroy_disk(&named.0, &named.1)).await
+}
+
+pub(super) async fn snapshots(
+    shared: Context,
+    Path(named): Named,
+) -> Result<Json<SnapshotList>, Refusal> {
+    let (disks, id) = shared.disk(&named.0, &named.1)?;
+    Ok(Json(SnapshotList { snapshots: disks.snapshots(id).await? }))
+}
+
+pub(super) async fn take_snapshot(
+    shared: Context,
+    Path(named): OfSnapshot,
+) -> Result<StatusCode, Refusal> {
+    let (disks, id) = shared.disk(&named.0, &named.1)?;
+    Ok(disks.take_snapshot(id, named.2).await.and(Ok(StatusCode::NO_CONTENT))?)
+}
+
+pub(super) async fn restore_snapshot(
+    shared: Context,
+    Path(named): OfSnapshot,
+) -> Result<StatusCode, Refusal> {
+    let (disks, id) = shared.disk(&named.0, &named.1)?;
+    Ok(disks.restore_snapshot(id, named.2).await.and(Ok(StatusCode::NO_CONTENT))?)
+}
+
+pub(super) async fn delete_snapshot(
+    shared: Context,
+    Path(named): OfSnapshot,
+) -> Result<StatusCode, Refusal> {
+    let (disks, id) = shared.disk(&named.0, &named.1)?;
+    Ok(disks.delete_snapshot(id, named.2).await.and(Ok(StatusCode::NO_CONTENT))?)
+}
+
+pub(super) async fn export(shared: Context, Path(named): Named) -> Result<Response, Refusal> {
+    let (disks, id) = shared.disk(&named.0, &named.1)?;
+    let body = Body::from_stream(disks.export(id).await?);
+    Ok(([(header::CONTENT_TYPE, "application/octet-stream")], body).into_response())
+}
+
+pub(super) async fn import(
+    shared: Context,
+    Path(named): Named,
+    body: Body,
+) -> Result<StatusCode, Refusal> {
+    let (disks, id) = shared.disk(&named.0, &named.1)?;
+    let contents = body.into_data_stream().map_err(std::io::Error::other).boxed();
+    Ok(disks.import(id, contents).await.and(Ok(StatusCode::NO_CONTENT))?)
+}

@@ -1,0 +1,116 @@
+//! How deployments are doing, and what stands in their way.
+
+use pritunl_spec::{Resource as Body, Statement};
+
+use super::World;
+use crate::impact::Impact;
+use crate::{Commit, Condition, Deployment, Stage, Unit};
+
+/// A unit that a deployment waits for, by its `after`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Awaited {
+    /// Its name.
+    pub unit: String,
+    /// Whether none of its deployments is on its way to health.
+    pub hopeless: bool,
+}
+
+impl World {
+    /// How a deployment is doing. It is unknown while a request of it is still open.
+    pub fn condition(&self, deployment: &Deployment) -> Condition {
+        match self.report(deployment.id) {
+            Some(report) if report.reboots < deployment.reboots => Condition::Unknown,
+            Some(report) if report.condition == Condition::Healthy => Condition::Healthy,
+            Some(report) if report.retries >= deployment.retries => report.condition,
+            _ => Condition::Unknown,
+        }
+    }
+
+    /// Whether it runs, and its condition is still a verdict on an earlier commit.
+    pub fn is_migrating(&self, deployment: &Deployment) -> bool {
+        let report = self.report(deployment.id).filter(|it| it.stage == Stage::Running);
+        report.is_some_and(|it| it.judged.or(it.booted).is_some_and(|it| it != deployment.commit))
+    }
+
+    /// Whether it has been archived and its node has stopped it.
+    pub fn is_archived(&self, deployment: &Deployment) -> bool {
+        let report = self.report(deployment.id).filter(|it| it.reboots >= deployment.reboots);
+        deployment.archived && report.is_some_and(|it| it.stage == Stage::Archived)
+    }
+
+    /// The parts of its commit that take effect only when it next boots.
+    pub fn awaiting_reboot(&self, deployment: &Deployment) -> Vec<&'static str> {
+        self.commit(deployment.commit).map_or(Vec::new(), |it| self.reboot_impact(deployment, it))
+    }
+
+    pub(crate) fn reboot_impact(&self, deployment: &Deployment, to: &Commit) -> Vec<&'static str> {
+        let report = self.report(deployment.id).filter(|it| it.reboots >= deployment.reboots);
+        let running = report.filter(|it| matches!(it.stage, Stage::Starting | Stage::Running));
+        let booted = running.and_then(|it| self.commit(it.booted?)).filter(|it| it.id != to.id);
+        booted.map_or(Vec::new(), |booted| Impact::between(&booted.spec, &to.spec).reboot)
+    }
+
+    /// Whether a deployment's addresses belong in views and node ports.
+    pub fn is_published(&self, deployment: &Deployment) -> bool {
+        let stage = self.report(deployment.id).map_or(Stage::Starting, |report| report.stage);
+        deployment.should_run() && matches!(stage, Stage::Starting | Stage::Running)
+    }
+
+    pub(crate) fn is_serving(&self, deployment: &Deployment) -> bool {
+        self.is_published(deployment) && self.condition(deployment) == Condition::Healthy
+    }
+
+    /// Protection follows the unit's newest commit, so an apply alone sets it or lifts it.
+    pub fn is_protected(&self, deployment: &Deployment) -> bool {
+        let newest = self.unit(deployment.unit).map_or(deployment.commit, |unit| unit.newest);
+        self.commit(newest).is_some_and(|it| it.spec.machine.delete_protection == Some(true))
+    }
+
+    /// The first unit of its `after` that has no healthy deployment.
+    pub fn awaited(&self, deployment: &Deployment) -> Option<Awaited> {
+        self.commit(deployment.commit)?.spec.machine.after.iter().find_map(|reference| {
+            let unit = self.source_unit(self.pod_of(deployment.unit)?, reference);
+            let all =
+                || unit.iter().flat_map(|it| self.deployments_of(*it)).filter(|it| it.should_run());
+            let is_stuck =
+                |it| matches!(self.condition(it), Condition::Failing | Condition::Failed);
+            let awaited =
+                || Awaited { unit: reference.name.clone(), hopeless: all().all(is_stuck) };
+            (!all().any(|it| self.is_serving(it))).then(awaited)
+        })
+    }
+
+    /// The statements of its plan.
+    pub fn statements(&self, deployment: &Deployment) -> &[Statement] {
+        let plan = || {
+            let reference = self.commit(deployment.commit)?.spec.machine.plan.as_ref()?;
+            self.body(&self.resolver(self.pod_of(deployment.unit)?).resolve(reference).ok()?)
+        };
+        match plan() {
+            Some(Body::Plan(statements)) => statements,
+            _ => &[],
+        }
+    }
+
+    /// Why a unit with `failover: primary` has no working primary, and what the operator can do.
+    pub fn failover_advice(&self, unit: &Unit) -> Option<String> {
+        self.commit(unit.commit)?.spec.machine.failover?;
+        let primary = self.deployment(unit.primary?);
+        let is_sick = |it| !matches!(self.condition(it), Condition::Healthy | Condition::Unknown);
+        match primary.filter(|it| !self.is_known_stopped(it)) {
+            None => Some("the primary has stopped, and no other deployment is healthy".to_owned()),
+            Some(primary) => is_sick(primary).then(|| {
+                let (label, name) = (self.label(primary), &unit.name);
+                format!("the primary, {label}, is unhealthy but still runs; stop it, or run `pods primary {name}/N`")
+            }),
+        }
+    }
+
+    pub(crate) fn is_known_stopped(&self, deployment: &Deployment) -> bool {
+        let report = self.report(deployment.id).filter(|it| it.reboots >= deployment.reboots);
+        report.is_some_and(|it| {
+            matches!(it.stage, Stage::Stopped | Stage::Archived | Stage::Destroyed)
+        })
+    }
+}
