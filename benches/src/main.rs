@@ -9,6 +9,9 @@ mod nomad;
 mod pods;
 mod processes;
 mod report;
+mod scale;
+mod setup;
+mod turns;
 mod workload;
 
 use std::process::ExitCode;
@@ -23,6 +26,8 @@ enum Comparison {
     Nomad(nomad::Options),
     /// The monitor's boot time, memory and throughput, beside Firecracker or QEMU
     Monitor(monitor::Options),
+    /// The cost of a change among 200 sandboxes, beside its cost among 20
+    Scale(setup::Setup),
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -30,6 +35,7 @@ async fn main() -> ExitCode {
     let result = match Comparison::parse() {
         Comparison::Nomad(options) => options.run().await,
         Comparison::Monitor(options) => options.run().await,
+        Comparison::Scale(setup) => scale::run(&setup).await,
     };
     result.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");

@@ -18,7 +18,6 @@ use crate::host::output_of;
 use crate::workload::{SERVICE, patiently, stamp, stamped};
 
 const ORGANIZATION: &str = "default";
-const SECRET: &str = "setting";
 
 /// Builds the release `pods` of this workspace, and returns where it is.
 pub(crate) async fn build() -> Result<PathBuf> {
@@ -96,10 +95,10 @@ impl Pods {
         Ok(running.duration_since(asked)?)
     }
 
-    /// Starts a deployment whose reload block prints the secret.
-    pub(crate) async fn run_reader(&self, name: &str) -> Result<Deployment> {
-        self.set_secret(name).await?;
-        let outcome = self.client.apply(name, &upload(name, 1, true)).await?;
+    /// Starts deployments whose reload block prints the secret of their name, and follows the first.
+    pub(crate) async fn run_readers(&self, name: &str, count: u32) -> Result<Deployment> {
+        self.set_secret(name, name).await?;
+        let outcome = self.client.apply(name, &upload(name, count, true)).await?;
         self.settle(&outcome).await?;
         self.follow(&outcome.deployments).await
     }
@@ -107,18 +106,42 @@ impl Pods {
     /// From changing the secret to the start of the reload block that sees `value`.
     pub(crate) async fn time_reload(
         &self,
-        reader: &mut Deployment,
+        (name, reader): (&str, &mut Deployment),
         value: &str,
     ) -> Result<Duration> {
         let asked = SystemTime::now();
-        self.set_secret(value).await?;
+        self.set_secret(name, value).await?;
         Ok(stamped(&mut reader.0, value).await?.duration_since(asked)?)
     }
 
-    async fn set_secret(&self, value: &str) -> Result<()> {
+    /// From changing the secret to the start of the last of its readers' reload blocks.
+    pub(crate) async fn time_reloads(&self, name: &str, value: &str) -> Result<Duration> {
+        let asked = SystemTime::now();
+        self.settle(&self.set_secret(name, value).await?).await?;
+        let mut last = asked;
+        for deployment in self.client.unit(name).await?.deployments {
+            last = last.max(stamped(self.follow(&[deployment.id]).await?.0, value).await?);
+        }
+        Ok(last.duration_since(asked)?)
+    }
+
+    /// From migrating one reader to a new commit to the start of that commit's reload block.
+    pub(crate) async fn time_migration(&self, name: &str, label: &str) -> Result<Duration> {
+        let count = self.client.unit(name).await?.count;
+        let block = format!("```shell {{phase=reload}}\n{}\n```\n", stamp(label));
+        let text = unit(name, count, true).replacen("```shell", &format!("{block}```shell"), 1);
+        let upload = PodUpload::new(vec![SourceFile::new(format!("{name}.md"), text)]);
+        self.settle(&self.client.apply(name, &upload).await?).await?;
+        let asked = SystemTime::now();
+        let outcome = self.client.migrate(&format!("{name}/0"), None).await?;
+        let running = stamped(self.follow(&outcome.deployments).await?.0, label).await?;
+        self.settle(&outcome).await?;
+        Ok(running.duration_since(asked)?)
+    }
+
+    async fn set_secret(&self, name: &str, value: &str) -> Result<Outcome> {
         let data = Sensitive::new(json!({ "value": value }).to_string());
-        self.client.set_secret(SECRET, &data).await?;
-        Ok(())
+        Ok(self.client.set_secret(name, &data).await?)
     }
 
     async fn settle(&self, outcome: &Outcome) -> Result<()> {
@@ -141,8 +164,8 @@ fn upload(name: &str, count: u32, reads_secret: bool) -> PodUpload {
 
 fn unit(name: &str, count: u32, reads_secret: bool) -> String {
     let (grant, phase, first_block) = if reads_secret {
-        let value = format!("$(pci get +/secret/{SECRET}/data.value)");
-        (format!("+/secret/{SECRET}"), "reload", stamp(&value))
+        let value = format!("$(pci get +/secret/{name}/data.value)");
+        (format!("+/secret/{name}"), "reload", stamp(&value))
     } else {
         (String::new(), "initial", stamp(name))
     };

@@ -35,8 +35,8 @@ pub(crate) enum Target {
     Under(f64),
 }
 
-pub(crate) fn table(peer: &str, rows: &[Row]) -> String {
-    let mut table = format!("| measure | Pods | {peer} | ratio | target | result |\n");
+pub(crate) fn table([ours, peer]: [&str; 2], rows: &[Row]) -> String {
+    let mut table = format!("| measure | {ours} | {peer} | ratio | target | result |\n");
     table.push_str("| --- | --- | --- | --- | --- | --- |\n");
     for row in rows {
         let _ = writeln!(table, "| {} |", row.cells().join(" | "));

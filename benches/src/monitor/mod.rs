@@ -72,7 +72,7 @@ impl Options {
         let contest = Contest { machine: &machine, sides: Pair { pods: &pods, peer: &peer } };
         let mut rows = contest.boots(self.boots).await?;
         rows.extend(contest.transfers(self.rounds, self.mib).await?);
-        println!("{}", report::table(&peer.name, &rows));
+        println!("{}", report::table(["Pods", &peer.name], &rows));
         println!(
             "Medians, with the 10th and 90th percentiles; {} boots and {} rounds of transfers.",
             self.boots, self.rounds

@@ -9,11 +9,9 @@ use super::agent::Nomad;
 use crate::pods::Pods;
 use crate::processes::{Memory, Processes};
 use crate::report::{Pair, Row, Target};
+use crate::turns::take_turns;
 
-const WARM_UP_ROUNDS: u32 = 3;
-/// Lets the last sample's work end. Nomad also delays a change within 120 ms of the one before.
-const PAUSE: Duration = Duration::from_millis(300);
-
+const TWICE_AS_FAST: Target = Target::RatioAtMost(0.5);
 const DEPLOYMENTS: u32 = 20;
 const SETTLING: Duration = Duration::from_secs(5);
 const IDLE_WINDOWS: u32 = 5;
@@ -44,16 +42,22 @@ impl Contest<'_> {
             let time = nomad.time_start(name).await?;
             nomad.remove(name).await.map(|()| time)
         };
-        take_turns("apply to first block running", *rounds, on_pods, on_nomad).await
+        take_turns("apply to first block running", TWICE_AS_FAST, *rounds, on_pods, on_nomad).await
     }
 
     async fn reload(&mut self) -> Result<Row> {
         let Self { pods, nomad, rounds } = self;
-        let mut reader = pods.run_reader("reader").await?;
+        let mut reader = pods.run_readers("reader", 1).await?;
         nomad.run_reader("reader").await?;
-        let on_pods = async |value: &str| pods.time_reload(&mut reader, value).await;
+        let on_pods = async |value: &str| pods.time_reload(("reader", &mut reader), value).await;
         let on_nomad = async |value: &str| nomad.time_reload("reader", value).await;
-        let row = take_turns("secret change to reload block running", *rounds, on_pods, on_nomad);
+        let row = take_turns(
+            "secret change to reload block running",
+            TWICE_AS_FAST,
+            *rounds,
+            on_pods,
+            on_nomad,
+        );
         let row = row.await?;
         nomad.remove("reader").await.map(|()| row)
     }
@@ -116,27 +120,4 @@ fn share(empty: Memory, full: Memory) -> Memory {
         resident: (full.resident - empty.resident) / f64::from(DEPLOYMENTS),
         proportional: (full.proportional - empty.proportional) / f64::from(DEPLOYMENTS),
     }
-}
-
-/// Times the two in turn, so that a change in the machine's load falls on both.
-async fn take_turns(
-    measure: &str,
-    rounds: u32,
-    mut pods: impl AsyncFnMut(&str) -> Result<Duration>,
-    mut nomad: impl AsyncFnMut(&str) -> Result<Duration>,
-) -> Result<Row> {
-    eprintln!("measuring {measure}");
-    let mut samples = Pair::<Vec<f64>>::default();
-    for round in 0..WARM_UP_ROUNDS + rounds {
-        let label = format!("round-{round}");
-        sleep(PAUSE).await;
-        let ours = pods(&label).await?;
-        sleep(PAUSE).await;
-        let theirs = nomad(&label).await?;
-        if round >= WARM_UP_ROUNDS {
-            samples.push(ours.as_secs_f64() * 1e3, theirs.as_secs_f64() * 1e3);
-        }
-    }
-    let target = Target::RatioAtMost(0.5);
-    Ok(Row { measure: measure.to_owned(), unit: " ms", decimals: 1, samples, target })
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::body::Body;
-use axum::extract::{Path, State};
+use axum::extract::{Path, Query, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, TryStreamExt};
@@ -18,6 +18,11 @@ use crate::{DiskStatus, Disks, Problem};
 
 type Context = State<Arc<Shared>>;
 type OfSnapshot = Path<(String, String, String)>;
+
+/// These have no dry run, so a request for one must not make a real change.
+#[derive(serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct NoOptions {}
 
 impl Shared {
     fn disk(&self, organization: &str, target: &str) -> Result<(&dyn Disks, Id), Refusal> {
@@ -70,6 +75,7 @@ pub(super) async fn snapshots(
 
 pub(super) async fn take_snapshot(
     shared: Context,
+    _: Query<NoOptions>,
     Path(named): OfSnapshot,
 ) -> Result<StatusCode, Refusal> {
     let (disks, id) = shared.disk(&named.0, &named.1)?;
@@ -78,6 +84,7 @@ pub(super) async fn take_snapshot(
 
 pub(super) async fn restore_snapshot(
     shared: Context,
+    _: Query<NoOptions>,
     Path(named): OfSnapshot,
 ) -> Result<StatusCode, Refusal> {
     let (disks, id) = shared.disk(&named.0, &named.1)?;
@@ -86,6 +93,7 @@ pub(super) async fn restore_snapshot(
 
 pub(super) async fn delete_snapshot(
     shared: Context,
+    _: Query<NoOptions>,
     Path(named): OfSnapshot,
 ) -> Result<StatusCode, Refusal> {
     let (disks, id) = shared.disk(&named.0, &named.1)?;
@@ -100,6 +108,7 @@ pub(super) async fn export(shared: Context, Path(named): Named) -> Result<Respon
 
 pub(super) async fn import(
     shared: Context,
+    _: Query<NoOptions>,
     Path(named): Named,
     body: Body,
 ) -> Result<StatusCode, Refusal> {

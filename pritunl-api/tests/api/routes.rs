@@ -3,7 +3,7 @@ use pritunl_api::{
     Client, ClientError, ExecInput, ExecOutput, ExecRequest, LogLine, LogOptions,
     MAX_REQUEST_BYTES, Outcome, Problem,
 };
-use pritunl_spec::Sensitive;
+use pritunl_spec::{Sensitive, SourceFile};
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
@@ -105,6 +105,8 @@ async fn requests_that_no_client_would_send_have_codes_too() {
         ("GET", "status?after=x", "", 400, "request_invalid"),
         ("PUT", "pods/shop", "{", 400, "request_invalid"),
         ("PUT", "units/web/count", r#"{"count":-1}"#, 422, "request_invalid"),
+        ("POST", "units/web/destroy?dryrun=true", "", 400, "request_invalid"),
+        ("POST", "disks/a/snapshots/b/restore?dry_run=true", "", 400, "request_invalid"),
         ("PUT", "pods/shop", &huge, 413, "too_large"),
         ("POST", &exec, "", 426, "upgrade_required"),
     ] {
@@ -136,6 +138,26 @@ async fn another_organisation_sees_nothing() {
     ] {
         assert_eq!(refusal.code, "not_found");
     }
+}
+
+#[tokio::test]
+async fn a_disks_contents_have_no_limit_and_only_its_organisation_gets_them() {
+    let rig = rig().await;
+    let client = &rig.client;
+    let mut pod = web("");
+    pod.files.push(SourceFile::new("resources.yaml", "kind: disk\nname: data\nsize: 1"));
+    client.apply("shop", &pod).await.unwrap();
+    let contents = |length| stream::iter([Ok(vec![7; length].into())]).boxed();
+    client.import_disk("data", contents(MAX_REQUEST_BYTES + 1)).await.unwrap();
+    client.take_snapshot("shop:data/0", "big").await.unwrap();
+    client.import_disk("data", contents(1)).await.unwrap();
+    client.restore_snapshot("data", "big").await.unwrap();
+    let parts: Vec<_> = client.export_disk("data").await.unwrap().try_collect().await.unwrap();
+    assert_eq!(parts.concat().len(), MAX_REQUEST_BYTES + 1);
+    assert_eq!(
+        problem(Client::new(&rig.socket, "rival").export_disk("data").await).code,
+        "not_found"
+    );
 }
 
 #[tokio::test]

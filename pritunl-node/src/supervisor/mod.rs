@@ -83,7 +83,7 @@ impl Supervisor {
             if adopted.is_none() && self.hold_back().await {
                 continue;
             }
-            let started = Instant::now();
+            let (started, retries) = (Instant::now(), self.orders.borrow().deployment.retries);
             let guest = match adopted.take() {
                 Some(guest) => Ok((guest, self.orders.borrow().boot.clone())),
                 None => self.boot().await,
@@ -94,7 +94,9 @@ impl Supervisor {
             };
             let by_itself = ending != Ending::AsOrdered && started.elapsed() < SHORT_LIFE;
             short_lives = if by_itself { short_lives + 1 } else { 0 };
-            self.rest(ending, short_lives).await;
+            // A start that failed answers only the retries that were asked for before it.
+            let answered = matches!(ending, Ending::NotStarted(_)).then_some(retries);
+            self.rest(ending, short_lives, answered).await;
         }
         self.progress.send_replace(Progress::default());
         let deployment = self.orders.borrow().deployment.clone();
@@ -193,7 +195,7 @@ impl Supervisor {
     }
 
     /// Says why the guest is down, and waits until it is time to boot it again.
-    async fn rest(&mut self, ending: Ending, short_lives: u32) {
+    async fn rest(&mut self, ending: Ending, short_lives: u32, answered: Option<u64>) {
         let delay = (FIRST_DELAY * (1 << short_lives.min(8))).min(LONGEST_DELAY);
         let repeated =
             if short_lives < PATIENCE { Condition::Recovering } else { Condition::Failing };
@@ -211,7 +213,7 @@ impl Supervisor {
         };
         self.progress.send_replace(Progress::default());
         self.logs.note(&detail);
-        self.retries = self.orders.borrow().deployment.retries;
+        self.retries = answered.unwrap_or(self.orders.borrow().deployment.retries);
         let blocked = self.orders.borrow().obstacle.is_some();
         self.report(Health::new(Stage::Stopped, condition, detail)).await;
 
