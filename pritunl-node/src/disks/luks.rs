@@ -11,6 +11,7 @@ use crate::files;
 
 const DEVICES: &str = "/dev/mapper";
 
+#[cfg(feature = "sandbox")]
 pub(crate) fn is_available() -> bool {
     let control = std::fs::File::open(Path::new(DEVICES).join("control"));
     control.is_ok() && files::find_program("cryptsetup").is_some()

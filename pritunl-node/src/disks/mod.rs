@@ -17,6 +17,7 @@ use pritunl_control::{DEFAULT_DISK_CLASS, Disk, DiskForm};
 use pritunl_spec::Sensitive;
 use serde::{Deserialize, Serialize};
 
+#[cfg(feature = "sandbox")]
 pub(crate) use self::format::formatter;
 pub use self::transfer::Snapshot;
 use crate::NodeError;
