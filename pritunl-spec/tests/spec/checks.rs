@@ -27,7 +27,7 @@ fn mistakes_are_placed() {
         ("{type: tcp, port: 0}", "10:34 health_check_invalid"),
         ("{type: tcp, port: 1, interval: 1ms}", "10:47 health_check_invalid"),
         ("{type: tcp, port: 1, path: /}", "10:43 key_ignored"),
-        (r#"{type: http, port: 1, path: "/ HTTP/1.1"}"#, "10:45 health_check_invalid"),
+        (r#"{type: http, port: 1, path: "/ HTTP/1.1"}"#, "10:44 health_check_invalid"),
     ] {
         assert_eq!(problems(&unit(&format!("healthChecks: [{check}]"))), [expected], "{check}");
     }
