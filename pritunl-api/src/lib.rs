@@ -30,6 +30,7 @@ mod exec;
 #[cfg(any(feature = "client", feature = "server"))]
 mod frames;
 mod guests;
+mod images;
 #[cfg(feature = "server")]
 mod server;
 mod status;
@@ -40,6 +41,7 @@ pub use client::{Client, ClientError};
 pub use disks::{ByteStream, DiskStatus, Disks, MemoryDisks, Snapshot};
 pub use exec::{ExecInput, ExecOutput, ExecRequest, Terminal};
 pub use guests::{Guests, MemoryGuests};
+pub use images::{Image, ImageFormat, Images, MemoryImages, PullEvent};
 pub use pritunl_control::{Backup, DiskForm, RolloutOptions, RolloutState, Strategy};
 #[cfg(feature = "server")]
 pub use server::Server;

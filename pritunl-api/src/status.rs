@@ -108,6 +108,8 @@ pub struct DeploymentStatus {
     pub runtime: String,
     /// The commit that it runs.
     pub commit: String,
+    /// The digest of its image, once it has one; never for `+/image/host`.
+    pub image_digest: Option<String>,
     /// Whether it has been started yet.
     pub state: State,
     /// Its health.

@@ -206,6 +206,8 @@ mod small {
         Protection { protected: bool }
         DiskList { disks: Vec<crate::DiskStatus> }
         SnapshotList { snapshots: Vec<crate::Snapshot> }
+        ImageList { images: Vec<crate::Image> }
+        Swept { removed: usize }
         EventList { events: Vec<crate::Event> }
     }
 }

@@ -242,7 +242,9 @@ impl Control {
 
 /// The reasons in one line, for a request that has no file to show.
 pub(crate) fn refusal(blocked: &[Blocked]) -> ControlError {
-    let reasons: Vec<_> = blocked.iter().map(|it| it.diagnostic.message.as_str()).collect();
+    let help = blocked.last().and_then(|it| it.diagnostic.help.as_deref());
+    let reasons: Vec<_> =
+        blocked.iter().map(|it| it.diagnostic.message.as_str()).chain(help).collect();
     let code = blocked.first().map_or("blocked", |it| &it.diagnostic.code);
     ControlError::refused(code, reasons.join("; "))
 }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use pritunl_spec::{CommitId, Declaration, Kind, UnitSpec};
 use serde::{Deserialize, Serialize};
 
-use crate::{Disk, Event, Id, NodeOffer, Rollout};
+use crate::{Disk, Event, Id, NodeOffer, Rollout, WantedImage};
 
 /// A group of units, applied together.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -93,6 +93,10 @@ pub struct Deployment {
     pub shape: Option<Id>,
     /// Its image.
     pub image: Id,
+    /// What its node has to get for that, unless it is `+/image/host`.
+    pub wanted_image: Option<WantedImage>,
+    /// What its node got.
+    pub image_digest: Option<String>,
     /// Its VPC.
     pub vpc: Id,
     /// Its subnet.

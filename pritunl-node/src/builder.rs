@@ -18,7 +18,7 @@ use crate::error::{Doing, chain};
 use crate::reconciler::Reconciler;
 use crate::reporter::Reporter;
 use crate::supervisor::Services;
-use crate::{DiskStore, Guest, Node, NodeError, Runtime, Storage, topology};
+use crate::{DiskStore, Guest, ImageStore, Node, NodeError, Runtime, Storage, topology};
 
 /// Configures a [`Node`].
 pub struct NodeBuilder {
@@ -28,6 +28,7 @@ pub struct NodeBuilder {
     log_folder: PathBuf,
     offer: NodeOffer,
     disks: Option<DiskStore>,
+    image_folder: Option<PathBuf>,
 }
 
 impl Node {
@@ -39,7 +40,15 @@ impl Node {
         log_folder: impl Into<PathBuf>,
     ) -> NodeBuilder {
         let offer = NodeOffer::new("local", "local", runtime.name());
-        NodeBuilder { control, runtime, network, log_folder: log_folder.into(), offer, disks: None }
+        NodeBuilder {
+            control,
+            runtime,
+            network,
+            log_folder: log_folder.into(),
+            offer,
+            disks: None,
+            image_folder: None,
+        }
     }
 }
 
@@ -63,6 +72,12 @@ impl NodeBuilder {
     pub fn disks(mut self, store: DiskStore) -> Self {
         self.offer.disk_classes = store.classes();
         Self { disks: Some(store), ..self }
+    }
+
+    /// Lets units have other images than `+/image/host`, which are kept in this folder.
+    #[must_use]
+    pub fn images(self, folder: impl Into<PathBuf>) -> Self {
+        Self { image_folder: Some(folder.into()), ..self }
     }
 
     /// Lets units mount this folder, or any below it.
@@ -90,13 +105,24 @@ impl NodeBuilder {
         }
         let board = Arc::new(Board::default());
         board.shutting_down.send_replace(shutting_down);
-        let Self { control, runtime, network, log_folder, disks, .. } = self;
+        let Self { control, runtime, network, log_folder, disks, image_folder, .. } = self;
+        let images = image_folder.map(|folder| ImageStore::new(control.clone(), folder));
+        if let Some(images) = &images {
+            images.tidy().await;
+        }
         let has_images = runtime.features().contains(&Feature::DiskImages);
         let form = if has_images { DiskForm::Image } else { DiskForm::Folder };
         let storage = Storage { control: control.clone(), node: id, store: disks, form };
         let reporter = Reporter::spawn(control.clone());
-        let services =
-            Services { runtime, network, control: control.clone(), storage, board, reporter };
+        let services = Services {
+            runtime,
+            network,
+            control: control.clone(),
+            storage,
+            images,
+            board,
+            reporter,
+        };
         let reconciler =
             Reconciler::new(control.clone(), id, services.clone(), log_folder, adopted);
         Ok(Node::new(control, services, reconciler))

@@ -34,6 +34,7 @@ mod files;
 mod health;
 #[cfg(feature = "sandbox")]
 mod host;
+mod images;
 #[cfg(feature = "sandbox")]
 mod jail;
 mod logs;
@@ -60,12 +61,15 @@ pub use error::NodeError;
 pub use files::write_sparse;
 #[cfg(feature = "sandbox")]
 pub use host::{StaticProgram, UserNamespace};
+pub use images::{CachedImage, ImageStore, ImportFormat, PullProgress};
 pub use logs::{LogEntry, LogReader};
 pub use memory::MemoryRuntime;
 #[cfg(feature = "microvm")]
 pub use microvm::{KernelBuild, KernelBuildError, MicroVm, MicroVmHost};
 pub use node::Node;
-pub use runtime::{Channel, DiskImage, End, Guest, Machine, Runtime, Volume, VolumeSource};
+pub use runtime::{
+    Channel, DiskImage, End, Guest, Machine, RootImage, Runtime, Volume, VolumeSource,
+};
 #[cfg(feature = "sandbox")]
 pub use sandbox::Sandbox;
 pub use storage::Storage;

@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 use crate::board::{Board, Post, Progress};
 use crate::reconciler::Reconciler;
 use crate::supervisor::Services;
-use crate::{LogReader, NodeError, Storage};
+use crate::{ImageStore, LogReader, NodeError, Storage};
 
 /// Makes this host match its assignments, on the current tokio runtime.
 ///
@@ -22,16 +22,17 @@ pub struct Node {
     board: Arc<Board>,
     network: Arc<dyn Network>,
     storage: Storage,
+    images: Option<ImageStore>,
     limitations: Vec<String>,
     reconciler: Mutex<JoinSet<()>>,
 }
 
 impl Node {
     pub(crate) fn new(control: Control, services: Services, reconciler: Reconciler) -> Self {
-        let Services { runtime, network, board, storage, .. } = services;
+        let Services { runtime, network, board, storage, images, .. } = services;
         let limitations = [runtime.limitations(), network.facts().limitations].concat();
         let reconciler = Mutex::new(JoinSet::from_iter([reconciler.run()]));
-        Self { control, board, network, storage, limitations, reconciler }
+        Self { control, board, network, storage, images, limitations, reconciler }
     }
 
     /// What this node cannot provide, and the cure, a sentence each.
@@ -42,6 +43,11 @@ impl Node {
     /// Its persistent disks.
     pub fn storage(&self) -> &Storage {
         &self.storage
+    }
+
+    /// Its images, if it was given a folder for them.
+    pub fn images(&self) -> Option<&ImageStore> {
+        self.images.as_ref()
     }
 
     /// Waits until the network matches this revision and the guests' views are on their way.

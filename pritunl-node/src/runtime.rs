@@ -84,6 +84,8 @@ pub struct Machine {
     pub memory: u32,
     /// The size of its root in GiB, if the unit sets one.
     pub disk_size: Option<u32>,
+    /// What its root starts as, unless that is `+/image/host`. It is the same at every boot.
+    pub image: Option<RootImage>,
     /// What it mounts beside its root.
     pub volumes: Vec<Volume>,
 }
@@ -91,8 +93,20 @@ pub struct Machine {
 impl Machine {
     /// A machine of this size, with no limit on its root.
     pub fn new(id: Id, processors: u32, memory: u32) -> Self {
-        Self { id, processors, memory, disk_size: None, volumes: Vec::new() }
+        Self { id, processors, memory, disk_size: None, image: None, volumes: Vec::new() }
     }
+}
+
+/// An image, unpacked. A runtime may keep other forms of it beside `tree`, and they go with it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RootImage {
+    /// Its files, which must not be changed.
+    pub tree: PathBuf,
+    /// They have no more bytes than this.
+    pub bytes: u64,
+    /// There are no more of them than this.
+    pub files: u64,
 }
 
 /// Storage that a machine mounts.

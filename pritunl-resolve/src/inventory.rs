@@ -41,6 +41,8 @@ pub struct Entry {
     pub parent: Option<String>,
     /// The tags of an image or a build.
     pub tags: Vec<String>,
+    /// Whether this image is a repository, whose registry may have any tag.
+    pub any_tag: bool,
     /// Orders images and builds of one name; the greatest is `latest`.
     pub sequence: u64,
     /// Whether other pods may use this disk.
@@ -57,6 +59,7 @@ impl Entry {
             pod: None,
             parent: None,
             tags: Vec::new(),
+            any_tag: false,
             sequence: 0,
             shared: false,
         }

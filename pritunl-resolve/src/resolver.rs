@@ -136,7 +136,7 @@ fn newest_tagged(reference: &Reference, entries: Vec<Entry>) -> Result<Entry, Re
     let tag = reference.tag.as_ref().filter(|tag| *tag != LATEST);
     entries
         .into_iter()
-        .filter(|entry| tag.is_none_or(|tag| entry.tags.contains(tag)))
+        .filter(|entry| tag.is_none_or(|tag| entry.any_tag || entry.tags.contains(tag)))
         .max_by_key(|entry| entry.sequence)
         .ok_or_else(|| ResolveError::UnknownTag { reference: reference.clone(), known })
 }

@@ -39,6 +39,7 @@ mod disk;
 mod domain;
 mod files;
 mod firewall;
+mod image;
 mod journal;
 mod keyword;
 mod limits;
@@ -59,6 +60,7 @@ pub use disk::{DiskPool, Filesystem};
 pub use domain::{Domain, Record, Select};
 pub use files::{Attachment, Content, GuestFile, Shipment};
 pub use firewall::{AddressKind, Firewall, PortRange, Protocol, Rule, Source};
+pub use image::{ImageSource, PullPolicy, RegistryImage, RegistryImageError};
 pub use journal::{Input, InputSource, Journal};
 pub use limits::{MAX_RESOURCES_BYTES, MAX_SECRET_BYTES, MAX_SHIPPED_BYTES, MAX_UNIT_BYTES};
 #[cfg(feature = "parse")]

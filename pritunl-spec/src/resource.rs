@@ -5,7 +5,7 @@ use std::fmt;
 use ipnet::{Ipv4Net, Ipv6Net};
 use serde::{Deserialize, Serialize};
 
-use crate::{DiskPool, Kind, Reference, Rule, Statement};
+use crate::{DiskPool, ImageSource, Kind, Reference, Rule, Statement};
 
 /// A named resource that units can refer to.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,6 +36,7 @@ impl Declaration {
             Resource::Secret { .. } => Kind::Secret,
             Resource::Certificate { .. } => Kind::Certificate,
             Resource::Disk(_) => Kind::Disk,
+            Resource::Image(_) => Kind::Image,
             Resource::Plan(_) => Kind::Plan,
             Resource::Other(kind) => kind,
         }
@@ -111,6 +112,8 @@ pub enum Resource {
     },
     /// Persistent disks that share a name.
     Disk(DiskPool),
+    /// A root file system that units can boot.
+    Image(ImageSource),
     /// Rules that act on deployments. The first statement that is due wins.
     Plan(Vec<Statement>),
     /// A kind of which only the name is read.

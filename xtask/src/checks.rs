@@ -18,7 +18,8 @@ const WITH_FEATURES: [&str; 7] = [
 ];
 
 /// CI runs these on sandboxes only, as they boot many guests and the rig is slow.
-const SLOW_ON_MICROVMS: [&str; 4] = ["changes::", "database::", "disks::", "recovery::"];
+const SLOW_ON_MICROVMS: [&str; 5] =
+    ["changes::", "database::", "disks::", "images::", "recovery::"];
 /// These need what only the rig's kernel is sure to have: the device mapper, and cgroup v2.
 const ENCRYPTION: &str = "disks::an_encrypted_disk";
 const LIMITS: &str = "sandbox::limits";

@@ -7,15 +7,21 @@ use xshell::{Shell, cmd};
 
 /// Each program, and the Debian package that has it.
 pub(crate) const FOR_TESTS: &[(&str, &str)] = &[
+    ("busybox", "busybox-static"),
     ("cryptsetup", "cryptsetup-bin"),
+    ("docker-registry", "docker-registry"),
     ("ip", "iproute2"),
     ("mkfs.ext4", "e2fsprogs"),
     ("mkfs.xfs", "xfsprogs"),
     ("newuidmap", "uidmap"),
     ("nft", "nftables"),
     ("nginx", "nginx-light"),
+    ("openssl", "openssl"),
     ("pg_ctlcluster", "postgresql"),
     ("python3", "python3"),
+    ("setcap", "libcap2-bin"),
+    ("skopeo", "skopeo"),
+    ("umoci", "umoci"),
     ("unshare", "util-linux"),
 ];
 

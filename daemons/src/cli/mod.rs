@@ -9,6 +9,7 @@ mod disk;
 mod doctor;
 mod exec;
 mod history;
+mod image;
 mod kernel;
 mod listings;
 mod logs;
@@ -125,6 +126,9 @@ enum Online {
     /// Manage persistent disks
     #[command(subcommand)]
     Disk(disk::Disk),
+    /// Manage images
+    #[command(subcommand)]
+    Image(image::Image),
     /// Save the whole control state to a file, or restore it
     Backup(backup::Backup),
     /// Manage secrets, which are JSON objects
@@ -218,6 +222,7 @@ impl Online {
             Self::Diff(diff) => diff.run(&client?).await,
             Self::Events { target, format } => history::events(&client?, &target, format).await,
             Self::Disk(disk) => disk.run(&client?).await,
+            Self::Image(image) => image.run(&client?).await,
             Self::Plan { application, format } => {
                 application.run(&client?, Following::dry_run(format)).await
             }

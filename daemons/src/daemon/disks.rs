@@ -12,9 +12,7 @@ const CHUNK: usize = 1 << 20;
 pub(super) struct NodeDisks(pub(super) Storage);
 
 fn problem(error: NodeError) -> Problem {
-    let code = if let NodeError::Control(error) = &error { error.code() } else { "disk_failed" }
-        .to_owned();
-    Problem::new(code, format!("{:#}", anyhow::Error::from(error)))
+    super::problem(error, "disk_failed")
 }
 
 #[async_trait]

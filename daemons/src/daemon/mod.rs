@@ -2,18 +2,19 @@
 
 mod disks;
 mod guests;
+mod images;
 
 use std::fs::{self, File};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use pritunl_api::{Daemon, Server};
+use pritunl_api::{Daemon, Problem, Server};
 use pritunl_control::{Control, PortRanges, Share};
 use pritunl_net::LinuxNetwork;
 use pritunl_node::{
-    DiskStore, Node, NodeBuilder, Preference, Runtime, Sandbox, StaticProgram, UserNamespace,
-    port_probe,
+    DiskStore, Node, NodeBuilder, NodeError, Preference, Runtime, Sandbox, StaticProgram,
+    UserNamespace, port_probe,
 };
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::UnixListener;
@@ -21,6 +22,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use self::disks::NodeDisks;
 use self::guests::NodeGuests;
+use self::images::NodeImages;
 use crate::home::{Home, HomeArgument};
 
 const PCI: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/pci"));
@@ -157,6 +159,8 @@ async fn serve(
     daemon.limitations.iter().for_each(|limitation| tracing::warn!("{limitation}"));
     let server = Server::new(control.clone(), Arc::new(NodeGuests(Arc::clone(&node))), daemon)
         .with_disks(Arc::new(NodeDisks(node.storage().clone())));
+    let images = node.images().map(|it| Arc::new(NodeImages(it.clone())));
+    let server = images.into_iter().fold(server, |it, images| it.with_images(images));
     tokio::spawn(server.clone().serve(listener));
     tracing::info!("listening on {}", home.join("api.sock").display());
     ready();
@@ -173,6 +177,12 @@ async fn serve(
     }
     fs::remove_file(&socket)?;
     Ok(left)
+}
+
+/// The control plane's refusals keep their own codes.
+fn problem(error: NodeError, code: &str) -> Problem {
+    let code = if let NodeError::Control(error) = &error { error.code() } else { code }.to_owned();
+    Problem::new(code, format!("{:#}", anyhow::Error::from(error)))
 }
 
 fn open_runtime(
@@ -212,7 +222,8 @@ async fn assemble(
         .keeper(agent.path().to_owned(), vec!["hold".to_owned()]);
     let network = Arc::new(network.open().await?);
     let control = control.port_probe(port_probe(network.clone())).open().await?;
-    let node = Node::builder(control.clone(), runtime, network, home.join("logs"));
+    let node = Node::builder(control.clone(), runtime, network, home.join("logs"))
+        .images(home.join("images"));
     let disks = DiskStore::new(home.join("disks"));
     let disks = settings.disk_classes.iter().fold(disks, |it, (name, path)| it.class(name, path));
     let node = settings.shares.iter().cloned().fold(node.disks(disks), NodeBuilder::share);

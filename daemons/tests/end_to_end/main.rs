@@ -13,12 +13,15 @@ mod database;
 mod disks;
 #[path = "../common/example.rs"]
 mod example;
+#[path = "../common/images.rs"]
+mod images;
 mod kernel;
 #[path = "../common/lab.rs"]
 mod lab;
 mod outside;
 #[path = "../common/recovery.rs"]
 mod recovery;
+mod registry;
 mod sandbox;
 
 const RUNTIME: &str = "sandbox";
@@ -36,4 +39,9 @@ fn an_ordinary_users_disk_is_a_plain_folder() {
     lab.pods("scale db 1 --wait").ok();
     assert!(lab.pods("disk list").ok().contains("a plain folder"));
     assert!(lab.pods("status").ok().contains("a plain folder"));
+}
+
+#[test]
+fn an_ordinary_user_can_boot_an_image_and_change_it() {
+    images::keeps_its_image(&lab::Lab::as_ordinary_user(""));
 }

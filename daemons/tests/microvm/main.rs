@@ -10,6 +10,8 @@ mod database;
 mod disks;
 #[path = "../common/example.rs"]
 mod example;
+#[path = "../common/images.rs"]
+mod images;
 #[allow(dead_code)]
 #[path = "../../../pritunl-vmm/tests/support/initramfs.rs"]
 mod initramfs;

@@ -1,6 +1,7 @@
 //! Talks to a daemon on a Unix socket.
 
 mod disks;
+mod images;
 mod transport;
 mod wait;
 
@@ -8,12 +9,9 @@ use std::io;
 use std::path::PathBuf;
 
 use futures_util::stream::BoxStream;
-use futures_util::{StreamExt, TryStreamExt, future};
-use http_body_util::BodyExt;
+use futures_util::{StreamExt, future};
 use hyper::Method;
 use pritunl_spec::Sensitive;
-use tokio_util::codec::{FramedRead, LinesCodec};
-use tokio_util::io::StreamReader;
 
 use self::transport::Call;
 use crate::wire::{ByHand, Count, EventList, Tags, ToCommit};
@@ -238,10 +236,7 @@ impl Client {
             .query("follow", Some(options.follow))
             .query("tail", options.tail)
             .query("source", options.source.as_ref());
-        let body = call.send().await?.into_data_stream().map_err(io::Error::other);
-        let lines = FramedRead::new(StreamReader::new(body), LinesCodec::new());
-        let parse = |line: String| serde_json::from_str(&line).map_err(ClientError::transport);
-        Ok(lines.map(move |line| parse(line.map_err(ClientError::transport)?)).boxed())
+        call.lines().await
     }
 
     /// Runs a command in the deployment with this id. Output that ends before

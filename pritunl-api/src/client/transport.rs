@@ -5,7 +5,8 @@ use std::io;
 use std::path::Path;
 
 use bytes::Bytes;
-use futures_util::TryStreamExt;
+use futures_util::stream::BoxStream;
+use futures_util::{StreamExt, TryStreamExt};
 use http_body_util::{BodyExt, Either, Full, StreamBody};
 use hyper::body::{Frame, Incoming};
 use hyper::http::request::Builder;
@@ -15,6 +16,8 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::net::UnixStream;
+use tokio_util::codec::{FramedRead, LinesCodec};
+use tokio_util::io::StreamReader;
 
 use super::ClientError;
 use crate::{ByteStream, MAX_REQUEST_BYTES, Problem};
@@ -78,6 +81,16 @@ impl<'a> Call<'a> {
 
     pub(super) async fn receive<T: DeserializeOwned>(self) -> Result<T, ClientError> {
         parse(self.send().await?).await
+    }
+
+    /// For a reply that is one JSON value a line.
+    pub(super) async fn lines<T: DeserializeOwned>(
+        self,
+    ) -> Result<BoxStream<'static, Result<T, ClientError>>, ClientError> {
+        let body = self.send().await?.into_data_stream().map_err(io::Error::other);
+        let lines = FramedRead::new(StreamReader::new(body), LinesCodec::new());
+        let parse = |line: String| serde_json::from_str(&line).map_err(ClientError::transport);
+        Ok(lines.map(move |line| parse(line.map_err(ClientError::transport)?)).boxed())
     }
 
     /// Sends the request, and turns a reply that is an error into one.

@@ -12,17 +12,12 @@ use pritunl_control::Id;
 
 use super::Shared;
 use super::reply::Refusal;
-use super::requests::{Changer, Named, Reply};
+use super::requests::{Changer, Named, NoOptions, Reply};
 use crate::wire::{DiskList, Protection, SnapshotList};
 use crate::{DiskStatus, Disks, Problem};
 
 type Context = State<Arc<Shared>>;
 type OfSnapshot = Path<(String, String, String)>;
-
-/// These have no dry run, so a request for one must not make a real change.
-#[derive(serde::Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct NoOptions {}
 
 impl Shared {
     fn disk(&self, organization: &str, target: &str) -> Result<(&dyn Disks, Id), Refusal> {

@@ -2,6 +2,7 @@
 
 mod disks;
 mod history;
+mod images;
 mod reply;
 mod requests;
 mod status;
@@ -17,7 +18,7 @@ use pritunl_control::Control;
 use tokio::net::UnixListener;
 use tokio::sync::watch;
 
-use crate::{Daemon, Disks, Guests, MAX_REQUEST_BYTES};
+use crate::{Daemon, Disks, Guests, Images, MAX_REQUEST_BYTES};
 
 /// The API's server. Clones share one state.
 #[derive(Clone)]
@@ -27,6 +28,7 @@ struct Shared {
     control: Control,
     guests: Arc<dyn Guests>,
     disks: OnceLock<Arc<dyn Disks>>,
+    images: OnceLock<Arc<dyn Images>>,
     daemon: Daemon,
     shutdown: watch::Sender<bool>,
 }
@@ -38,6 +40,7 @@ impl Server {
             control,
             guests,
             disks: OnceLock::new(),
+            images: OnceLock::new(),
             daemon,
             shutdown: watch::Sender::new(false),
         }))
@@ -47,6 +50,13 @@ impl Server {
     #[must_use]
     pub fn with_disks(self, disks: Arc<dyn Disks>) -> Self {
         self.0.disks.get_or_init(|| disks);
+        self
+    }
+
+    /// Serves images too. Only the first call counts.
+    #[must_use]
+    pub fn with_images(self, images: Arc<dyn Images>) -> Self {
+        self.0.images.get_or_init(|| images);
         self
     }
 
@@ -90,6 +100,9 @@ impl Server {
                 put(disks::take_snapshot).delete(disks::delete_snapshot),
             )
             .route("/disks/{disk}/snapshots/{name}/restore", post(disks::restore_snapshot))
+            .route("/images", get(images::list))
+            .route("/images/{image}", put(images::import).delete(images::remove))
+            .route("/images/{image}/pull", post(images::pull))
             .route("/deployments/{id}/logs", get(streams::logs))
             .route("/deployments/{id}/exec", post(streams::exec))
             .route("/secrets/{name}", put(requests::set_secret))
@@ -97,6 +110,7 @@ impl Server {
         Router::new()
             .route("/v1/daemon", get(status::daemon))
             .route("/v1/daemon/backup", get(history::backup))
+            .route("/v1/daemon/gc", post(images::collect_garbage))
             .route("/v1/daemon/settle", post(requests::settle))
             .route("/v1/daemon/shutdown", post(requests::shut_down))
             .nest("/v1/organizations/{organization}", organization)

@@ -38,6 +38,11 @@ struct Manner {
     dry_run: bool,
 }
 
+/// For routes that have no dry run, where a request for one must not make a real change.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct NoOptions {}
+
 impl FromRequestParts<Arc<Shared>> for Changer {
     type Rejection = QueryRejection;
 

@@ -124,6 +124,7 @@ fn describe(
         node: world.node(deployment.node)?.offer.name.clone(),
         runtime: deployment.runtime.clone(),
         commit: commit.hash.to_string(),
+        image_digest: deployment.image_digest.clone(),
         state: match report {
             _ if is_archived => State::Archived,
             Some(_) => State::Deployed,

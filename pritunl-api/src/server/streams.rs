@@ -7,15 +7,15 @@ use axum::body::Body;
 use axum::extract::{FromRequest, Path, Query, Request, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream};
+use futures_util::{Stream, StreamExt};
 use hyper::upgrade::OnUpgrade;
 use pritunl_control::{ControlError, Id};
 use tokio::sync::mpsc;
 
 use super::Shared;
 use super::reply::Refusal;
-use crate::{ExecInput, ExecOutput, ExecRequest, LogLine, LogOptions, Problem, frames};
+use crate::{ExecInput, ExecOutput, ExecRequest, LogOptions, Problem, frames};
 
 impl Shared {
     /// Another organisation's deployment looks like none at all.
@@ -34,17 +34,22 @@ pub(super) async fn logs(
     Query(options): Query<LogOptions>,
 ) -> Result<Response, Refusal> {
     let batches = shared.guests.logs(shared.deployment(&organization, &id)?, options).await?;
-    let body = Body::from_stream(batches.map(|lines| json_lines(&lines)));
-    Ok(([(header::CONTENT_TYPE, "application/x-ndjson")], body).into_response())
+    Ok(json_lines(batches))
 }
 
-fn json_lines(lines: &[LogLine]) -> serde_json::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    for line in lines {
-        serde_json::to_writer(&mut bytes, line)?;
-        bytes.push(b'\n');
-    }
-    Ok(bytes)
+pub(super) fn json_lines<T: serde::Serialize>(
+    batches: impl Stream<Item = Vec<T>> + Send + 'static,
+) -> Response {
+    let encode = |batch: Vec<T>| {
+        let mut bytes = Vec::new();
+        for line in batch {
+            serde_json::to_writer(&mut bytes, &line)?;
+            bytes.push(b'\n');
+        }
+        serde_json::Result::Ok(bytes)
+    };
+    ([(header::CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(batches.map(encode)))
+        .into_response()
 }
 
 pub(super) async fn exec(

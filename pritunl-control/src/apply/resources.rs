@@ -72,7 +72,7 @@ pub(super) fn record(
 fn depth(kind: Kind) -> u8 {
     match kind {
         Kind::Organization | Kind::Datacenter => 0,
-        Kind::Subnet | Kind::Disk => 2,
+        Kind::Subnet | Kind::Disk | Kind::Image => 2,
         _ => 1,
     }
 }
@@ -88,11 +88,15 @@ fn record_one(draft: &mut Draft, pod: &Pod, declared: &Declaration) -> Result<Op
     let world = draft.world.clone();
     let namesakes = world.resources_named(organization, kind, name);
     let old = namesakes.iter().find(|it| it.pod == owner && (global || it.parent == parent));
+    let is_imported = matches!(&declared.resource, Body::Image(it) if it.registry.is_none());
     let is_placeholder = matches!(
         declared.resource,
         Body::Secret { data: None } | Body::Certificate { certificate: None, key: None }
     );
-    if is_placeholder && old.is_none() && namesakes.iter().any(|it| it.pod.is_none()) {
+    if (is_placeholder || is_imported)
+        && old.is_none()
+        && namesakes.iter().any(|it| it.pod.is_none())
+    {
         return Ok(None);
     }
     // As with `count`, a value set by command holds until the file itself changes.
@@ -121,6 +125,10 @@ fn parent(draft: &mut Draft, pod: &Pod, declared: &Declaration) -> Result<Option
             None => Ok(Some(defaults::datacenter(draft))),
         },
         Body::Subnet { vpc, .. } => resolve(&draft.world, "vpc", vpc),
+        Body::Image(source) => {
+            let secret = source.credentials.as_ref();
+            secret.map(|it| resolve(&draft.world, "credentials", it)).transpose().and(Ok(None))
+        }
         Body::Datacenter
         | Body::Plan(_)
         | Body::Shape { .. }

@@ -170,6 +170,8 @@ impl Planner {
                 zone: placement.zone,
                 shape: placement.shape,
                 image: placement.image,
+                wanted_image: placement.wanted_image.clone(),
+                image_digest: None,
                 vpc: placement.vpc,
                 subnet: placement.subnet,
                 address: seat.address,

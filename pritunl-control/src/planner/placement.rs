@@ -5,7 +5,7 @@ use pritunl_spec::{Diagnostic, Machine, MountSource, Resource as Body, UnitSpec}
 
 use super::Blocked;
 use crate::feature::demands;
-use crate::{Commit, Id, Node, Pod, Unit, World};
+use crate::{Commit, Id, Node, Pod, Unit, WantedImage, World};
 
 pub(crate) const MIN_MEMORY: u32 = 256;
 
@@ -18,6 +18,7 @@ pub(crate) struct Placement<'w> {
     pub(crate) zone: Id,
     pub(crate) shape: Option<Id>,
     pub(crate) image: Id,
+    pub(crate) wanted_image: Option<WantedImage>,
     pub(crate) vpc: Id,
     pub(crate) subnet: Id,
     pub(crate) processors: u32,
@@ -62,6 +63,15 @@ impl<'w> Placement<'w> {
         let mut nodes = candidates(world, unit, &resolved)?;
         nodes.retain(|node| allowed(node));
         let nodes = able(unit, pod, spec, nodes)?;
+        let tag = spec.machine.image.tag.as_deref();
+        let wanted_image =
+            world.wanted_image(&pod.organization, &resolved.image, tag).map_err(|it| {
+                vec![Blocked::new(
+                    unit,
+                    "machine.image",
+                    Diagnostic::error(it.code(), it.to_string()),
+                )]
+            })?;
         let (processors, memory) = size(world, &spec.machine, resolved.shape.as_ref());
         Ok(Self {
             commit,
@@ -69,6 +79,7 @@ impl<'w> Placement<'w> {
             zone: id(&resolved.zone),
             shape: resolved.shape.as_ref().map(id),
             image: id(&resolved.image),
+            wanted_image,
             vpc: id(&resolved.vpc),
             subnet: id(&resolved.subnet),
             processors,

@@ -1,6 +1,6 @@
 //! Persistent disks: their pools, their holders and their names.
 
-use pritunl_spec::{Kind, Reference, Resource as Body, Sensitive};
+use pritunl_spec::{Kind, Reference, Sensitive};
 
 use super::World;
 use crate::{ControlError, Deployment, Disk, Id, Pod};
@@ -48,12 +48,7 @@ impl World {
     pub fn disk_key(&self, disk: &Disk) -> Result<Option<Sensitive>, ControlError> {
         let Some(reference) = &disk.settings.encryption_key else { return Ok(None) };
         let resolver = pritunl_resolve::Resolver::new(self, &disk.organization).in_pod(&disk.pod);
-        let key = resolver.resolve(reference).ok().and_then(|entry| {
-            let Body::Secret { data: Some(data) } = self.body(&entry)? else { return None };
-            let data: serde_json::Value = serde_json::from_str(data.expose()).ok()?;
-            data["key"].as_str().filter(|key| !key.is_empty()).map(Sensitive::new)
-        });
-        key.map(Some).ok_or_else(|| {
+        self.secret_field(&resolver, reference, "key").map(Some).ok_or_else(|| {
             let message =
                 format!("disk `{}` needs the text field `key` of `{reference}`", disk.label());
             ControlError::refused("disk_key_missing", message)

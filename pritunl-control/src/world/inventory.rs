@@ -1,7 +1,7 @@
 //! The world, as references see it.
 
 use pritunl_resolve::{self as resolve, Entry, Inventory};
-use pritunl_spec::{Kind, Resource as Body, Sensitive};
+use pritunl_spec::{Kind, Reference, Resource as Body, Sensitive};
 
 use super::World;
 use crate::{Condition, Id, Unit};
@@ -48,6 +48,20 @@ impl World {
         Some(&self.resource(entry.id.parse().ok()?)?.current.resource)
     }
 
+    /// A field of a secret, if it is text and not empty.
+    pub(crate) fn secret_field(
+        &self,
+        resolver: &resolve::Resolver<'_>,
+        secret: &Reference,
+        field: &str,
+    ) -> Option<Sensitive> {
+        let Body::Secret { data: Some(data) } = self.body(&resolver.resolve(secret).ok()?)? else {
+            return None;
+        };
+        let data: serde_json::Value = serde_json::from_str(data.expose()).ok()?;
+        data[field].as_str().filter(|text| !text.is_empty()).map(Sensitive::new)
+    }
+
     fn entry(&self, kind: Kind, name: &str, id: Id) -> Option<Entry> {
         if let Some(disk) = self.disk(id) {
             let mut entry = Entry::new(id.to_string(), kind, name).in_pod(&disk.pod);
@@ -63,6 +77,7 @@ impl World {
         let mut entry = Entry::new(id.to_string(), kind, name);
         entry.pod = pod.and_then(|pod| self.pod(pod)).map(|pod| pod.name.clone());
         entry.parent = parent.map(|parent| parent.to_string());
+        entry.any_tag = matches!(self.body(&entry), Some(Body::Image(it)) if it.registry.is_some());
         Some(entry)
     }
 

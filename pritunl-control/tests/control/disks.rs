@@ -21,7 +21,7 @@ async fn one_claim_too_many_is_refused_and_a_leaving_holder_is_waited_for() {
     apply(&control, [unit("db", 2, MOUNT), pool(2, "")]).await;
     assert_eq!(held(&control, "db"), [Some(0), Some(1)]);
     let error = control.scale("acme", "db", 3).await.unwrap_err().to_string();
-    assert!(error.ends_with("data/0 is held by db/0, data/1 is held by db/1"), "{error}");
+    assert!(error.contains("data/0 is held by db/0, data/1 is held by db/1"), "{error}");
 
     control.destroy("acme", "db/0").await.unwrap();
     control.scale("acme", "db", 2).await.unwrap();

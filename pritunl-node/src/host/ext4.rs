@@ -1,4 +1,4 @@
-//! A machine's own disk: a sparse file with ext4 in it.
+//! A machine's own disk, and its image's: sparse files with ext4 in them.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -31,4 +31,27 @@ fn create(formatter: &Path, path: &Path, gibibytes: u32) -> io::Result<()> {
     let options = ["-q", "-F", "-m", "0", "-E", "lazy_itable_init=1,lazy_journal_init=1,nodiscard"];
     files::run(Command::new(formatter).args(options).arg(file.path()))?;
     Ok(file.into_temp_path().persist(path)?)
+}
+
+/// A read-only disk of an image's files. The first machine that needs it makes it.
+#[cfg(feature = "microvm")]
+pub(crate) fn of_image(image: &crate::RootImage) -> Result<PathBuf, NodeError> {
+    let (path, formatter) = (image.tree.with_file_name("root.ext4"), formatter()?);
+    let make = || {
+        let turn = std::fs::File::open(&image.tree)?;
+        turn.lock()?;
+        if path.exists() {
+            return Ok(());
+        }
+        let draft = path.with_extension("draft");
+        let file = std::fs::File::create(&draft)?;
+        // It is sparse, so room to spare costs nothing.
+        file.set_len(image.bytes + image.bytes / 8 + image.files * (10 << 10) + (64 << 20))?;
+        let inodes = (image.files + 1024).to_string();
+        let options =
+            ["-q", "-F", "-m", "0", "-b", "4096", "-O", "^has_journal", "-N", &inodes, "-d"];
+        files::run(Command::new(formatter).args(options).arg(&image.tree).arg(&draft))?;
+        file.sync_all().and_then(|()| std::fs::rename(draft, &path))
+    };
+    make().map(|()| path.clone()).doing("make a disk of the image")
 }

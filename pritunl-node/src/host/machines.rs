@@ -137,11 +137,12 @@ impl Machines {
         Ok(Berth { folder, ids, run, cgroup_entrances: entrances.unwrap_or_default() })
     }
 
-    fn allocate_ids(&self, Machine { id, volumes, .. }: &Machine) -> IdMap {
+    fn allocate_ids(&self, Machine { id, image, volumes, .. }: &Machine) -> IdMap {
         let mut maps = self.id_maps();
         let ids = match self.pool {
-            // Without root a volume's ids cannot be mapped, so whoever has one gets the same range.
-            IdPool::Namespace { .. } if !volumes.is_empty() => self.pool.slot(0),
+            // Without root the ids of a volume or an image cannot be mapped, so all who have one
+            // get the same range.
+            IdPool::Namespace { .. } if image.is_some() || !volumes.is_empty() => self.pool.slot(0),
             pool => pool.allocate(*id, &maps.values().copied().collect()),
         };
         maps.insert(*id, ids);

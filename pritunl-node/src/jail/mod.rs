@@ -1,4 +1,4 @@
-//! Runs a program as the first process of new namespaces, over `+/image/host`.
+//! Runs a program as the first process of new namespaces, over an image.
 //!
 //! The host's half runs on a thread of its own with a private mount namespace, so the host never
 //! sees a mount and a crash leaves none. The process is cloned early and waits, because mapping the
@@ -23,13 +23,14 @@ use crate::error::Doing;
 use crate::host::image::HostImage;
 use crate::host::machines::Berth;
 use crate::host::process::{Identity, Process};
-use crate::{NodeError, Volume};
+use crate::{NodeError, RootImage, Volume};
 
 /// The number that the program finds its listener at.
 pub(crate) const LISTENER: &str = "3";
 
 pub(crate) struct Jail<'a> {
-    pub(crate) image: &'a HostImage,
+    /// The second, if there is one, takes the place of the first.
+    pub(crate) image: (&'a HostImage, Option<&'a RootImage>),
     pub(crate) root: Root,
     pub(crate) volumes: &'a [Volume],
     /// The program's path in the image, and its arguments.

@@ -19,11 +19,11 @@ use rustix::thread::UnshareFlags;
 
 use super::loop_device::LoopDevice;
 use super::volumes::{self, Detached};
-use crate::NodeError;
 use crate::error::Doing;
 use crate::files;
 use crate::host::ids::IdMap;
 use crate::host::image::HostImage;
+use crate::{NodeError, RootImage};
 
 /// A tmpfs goes over this folder, which every host has. Fixed names under it keep the state
 /// folder's path out of mount options, where it would need escaping and the guest could read it.
@@ -50,7 +50,7 @@ pub(super) fn isolate_this_thread() -> Result<(), NodeError> {
 
 /// Leaves the root at [`STAGED_ROOT`]. `users` is the guest's user namespace.
 pub(super) fn assemble(
-    image: &HostImage,
+    (host, image): (&HostImage, Option<&RootImage>),
     root: Root,
     ids: IdMap,
     users: &File,
@@ -58,13 +58,21 @@ pub(super) fn assemble(
 ) -> Result<(), NodeError> {
     let shifted = matches!(ids, IdMap::Shifted { .. });
     // All are taken hold of first, since the stage may hide the state folder.
-    let base = detach(&image.base()).doing("open the image")?;
-    if shifted {
-        map_ids(&base, users, libc::MOUNT_ATTR_RDONLY)
-            .doing("map the ids of the image, as ext4, XFS and Btrfs can")?;
+    let lower = match image {
+        Some(image) => vec![("image", image.tree.clone()), ("underlay", host.underlay())],
+        None => vec![("image", host.base())],
+    };
+    let mut bases = Vec::new();
+    for (name, path) in &lower {
+        let base = detach(path).doing("open the image")?;
+        if shifted {
+            map_ids(&base, users, libc::MOUNT_ATTR_RDONLY)
+                .doing("map the ids of the image, as ext4, XFS and Btrfs can")?;
+        }
+        bases.push((name, base));
     }
     let mut borrowed = Vec::new();
-    for folder in HostImage::borrowed_folders(shifted) {
+    for folder in HostImage::borrowed_folders(shifted).filter(|_| image.is_none()) {
         let tree = detach(&Path::new("/").join(folder)).doing(format_args!("open /{folder}"))?;
         if shifted && let Err(error) = map_ids(&tree, users, libc::MOUNT_ATTR_RDONLY) {
             tracing::warn!(
@@ -84,7 +92,7 @@ pub(super) fn assemble(
         mount("tmpfs", STAGE, "tmpfs", MountFlags::empty(), c"mode=755")?;
         rustix::process::chdir(STAGE)?;
         fs::create_dir("root")?;
-        attach(&base, "image")?;
+        bases.iter().try_for_each(|(name, base)| attach(base, name))?;
         match &root {
             Root::OnDisk(device) => device.mount("layers"),
             _ => changes.iter().try_for_each(|tree| attach(tree, "layers")),
@@ -92,7 +100,8 @@ pub(super) fn assemble(
     };
     stage().doing("stage the guest's layers")?;
 
-    overlay("root", "image", Path::new("root"), ids).doing("mount the root as an overlay")?;
+    let lower = Vec::from_iter(lower.iter().map(|it| it.0)).join(":");
+    overlay("root", &lower, Path::new("root"), ids).doing("mount the root as an overlay")?;
     for (folder, tree) in borrowed {
         let name = folder.replace('/', "-");
         let borrow = || {

@@ -9,7 +9,9 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{ChildStdin, Command, ExitStatus, Stdio};
 
-use pritunl_agent::protocol::{DOORBELL_PORT, IMAGE_LAYERS, IMAGE_TAG, VSOCK_PORT, volume_tag};
+use pritunl_agent::protocol::{
+    DOORBELL_PORT, IMAGE_DEVICE, IMAGE_LAYERS, IMAGE_TAG, VSOCK_PORT, volume_tag,
+};
 use pritunl_net::Tap;
 use pritunl_spec::Filesystem;
 use pritunl_vmm::Exit;
@@ -105,12 +107,13 @@ impl Volumes {
     }
 }
 
-/// The generated root, and under it what it borrows from the host.
-fn image(shared: &Shared) -> Folder {
-    let [generated, borrowed] = IMAGE_LAYERS.map(Path::new);
-    let hosts =
-        HostImage::borrowed_folders(true).map(|it| (borrowed.join(it), Path::new("/").join(it)));
-    let parts = hosts.chain([(generated.to_owned(), shared.machines.image.base())]);
+/// The generated root, and under it what it borrows from the host; or another image's underlay.
+fn image(shared: &Shared, machine: &Machine) -> Folder {
+    let ([generated, borrowed], host) = (IMAGE_LAYERS.map(Path::new), &shared.machines.image);
+    let hosts = HostImage::borrowed_folders(true).filter(|_| machine.image.is_none());
+    let hosts = hosts.map(|it| (borrowed.join(it), Path::new("/").join(it)));
+    let own = if machine.image.is_some() { host.underlay() } else { host.base() };
+    let parts = hosts.chain([(generated.to_owned(), own)]);
     let mut folder = Folder::new(IMAGE_TAG, parts.collect());
     // In a user namespace the host's files would all seem to be nobody's.
     folder.owned_by_root = shared.machines.pool != IdPool::Host;
@@ -134,11 +137,17 @@ fn start_monitor(
     (config.vcpus, config.memory_mib) = (machine.processors, machine.memory);
     (config.console, config.entropy, config.balloon) = (true, true, true);
     config.disks = [&[Disk::new(berth.folder.disk(), false)], &volumes.disks[..]].concat();
+    if let Some(image) = &machine.image {
+        // It comes last, so that the volumes have the same names with any image.
+        let letter = ('a'..='z').nth(config.disks.len()).unwrap_or('z');
+        config.command_line += &format!(" {IMAGE_DEVICE}=/dev/vd{letter}");
+        config.disks.push(Disk::new(ext4::of_image(image)?, true));
+    }
     config.shares =
         volumes.connections.iter().map(|(tag, it)| Share::new(tag, it.as_raw_fd())).collect();
     config.nets = vec![Net::new(tap_fd, tap.mac, tap.mtu.try_into().unwrap_or(u16::MAX))];
     config.vsock.insert(Vsock::new(agent_fd, VSOCK_PORT)).wait_for_call = Some(DOORBELL_PORT);
-    config.folders = vec![image(shared)];
+    config.folders = vec![image(shared, machine)];
     config.user = match berth.ids {
         IdMap::Shifted { first } => Some(first),
         IdMap::Own { .. } => None,

@@ -24,7 +24,7 @@ use crate::{Guest, Machine, NodeError, Runtime, StaticProgram};
 
 /// The `microvm` [`Runtime`]: each guest is a virtual machine, in a confined process of its own.
 ///
-/// Its root is a sparse disk over `+/image/host`, which its monitor serves read-only. The
+/// Its root is a sparse disk over its image, which is shared and read-only. The
 /// process must be root, or have entered a [`UserNamespace`](crate::UserNamespace).
 #[derive(Debug, Clone)]
 pub struct MicroVm(Arc<Shared>);

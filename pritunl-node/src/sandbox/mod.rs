@@ -23,7 +23,7 @@ use crate::jail::{self, Jail, Root, loop_device};
 use crate::{End, Guest, Machine, NodeError, Runtime, StaticProgram};
 
 /// The `sandbox` [`Runtime`]: each guest has user, mount, PID, network, UTS, IPC and cgroup
-/// namespaces of its own over an overlay of `+/image/host`, under cgroups and seccomp.
+/// namespaces of its own over an overlay of its image, under cgroups and seccomp.
 ///
 /// The process must be root, or have entered a [`UserNamespace`](crate::UserNamespace).
 #[derive(Debug, Clone)]
@@ -72,7 +72,7 @@ fn launch(
     };
     let (console, console_end) = console()?;
     let jail = Jail {
-        image: &machines.image,
+        image: (&machines.image, machine.image.as_ref()),
         root,
         volumes: &machine.volumes,
         command: jail::command(["/usr/bin/pci", "init", "--listen-fd", jail::LISTENER])?,

@@ -1,5 +1,6 @@
 //! One task for each deployment, which boots its guest, and boots it again, until told otherwise.
 
+mod image;
 mod session;
 
 use std::sync::Arc;
@@ -18,7 +19,7 @@ use crate::health::{Health, PATIENCE};
 use crate::logs::LogWriter;
 use crate::orders::Orders;
 use crate::reporter::Reporter;
-use crate::{Guest, Runtime, Storage, VolumeSource};
+use crate::{Guest, ImageStore, Runtime, Storage, VolumeSource};
 
 /// A guest that ends by itself sooner than this is booted again only after a delay.
 const SHORT_LIFE: Duration = Duration::from_secs(10);
@@ -32,6 +33,7 @@ pub(crate) struct Services {
     pub(crate) network: Arc<dyn Network>,
     pub(crate) control: Control,
     pub(crate) storage: Storage,
+    pub(crate) images: Option<ImageStore>,
     pub(crate) board: Arc<Board>,
     pub(crate) reporter: Reporter,
 }
@@ -90,6 +92,7 @@ impl Supervisor {
             };
             let ending = match guest {
                 Ok((guest, boot)) => self.attend(guest, boot).await,
+                Err(_) if self.must_stop() => Ending::AsOrdered,
                 Err(reason) => Ending::NotStarted(reason),
             };
             let by_itself = ending != Ending::AsOrdered && started.elapsed() < SHORT_LIFE;
@@ -175,6 +178,7 @@ impl Supervisor {
             return Err(obstacle);
         }
         self.progress.send_replace(Progress { starting: true, ..Progress::default() });
+        machine.image = self.fetch_image(&deployment).await?;
         let Services { runtime, network, storage, .. } = &self.services;
         machine.volumes = storage.volumes(&deployment).await.map_err(|error| chain(&error))?;
         boot.volumes.extend(machine.volumes.iter().map(|volume| match &volume.source {

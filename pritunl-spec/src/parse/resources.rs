@@ -12,8 +12,8 @@ use super::tree::{Node, Value};
 use super::{firewall, secret, yaml};
 use crate::keyword::Keyword;
 use crate::{
-    Declaration, Diagnostic, DiskPool, Kind, MAX_RESOURCES_BYTES, Reference, Resource, Span,
-    Statement, StatementError,
+    Declaration, Diagnostic, DiskPool, ImageSource, Kind, MAX_RESOURCES_BYTES, Reference,
+    RegistryImage, Resource, Span, Statement, StatementError,
 };
 
 const MAX_DISKS: u32 = 1000;
@@ -112,7 +112,7 @@ impl Keyword for Declarable {
         ("datacenter", Self(Kind::Datacenter, &[])),
         ("zone", Self(Kind::Zone, &["datacenter"])),
         ("shape", Self(Kind::Shape, &["processors", "memory", "flexible"])),
-        ("image", Self(Kind::Image, &[])),
+        ("image", Self(Kind::Image, &["registry", "credentials", "pullPolicy"])),
         ("address", Self(Kind::Address, &[])),
         ("domain", Self(Kind::Domain, &[])),
         ("plan", Self(Kind::Plan, &["statements"])),
@@ -196,12 +196,26 @@ fn resource(kind: Kind, table: &Table) -> Option<Resource> {
                 size: size("size", "10")?,
             })
         }
+        Kind::Image => Resource::Image(ImageSource {
+            registry: table.get("registry").and_then(registry),
+            credentials: table.reference("credentials", Kind::Secret),
+            pull_policy: table.get("pullPolicy").and_then(|it| it.keyword(Code::ValueInvalid)),
+        }),
         Kind::Plan => {
             let example = "[IF instance.last_heartbeat > 60 THEN 'restart']";
             Resource::Plan(table.require("statements", Code::KeyMissing, example)?.list(statement))
         }
         other => Resource::Other(other),
     })
+}
+
+/// The text is not shown, as it may have a login in it.
+fn registry(field: Field) -> Option<RegistryImage> {
+    let field = field.secret(true);
+    let help = "write `HOST/REPOSITORY:TAG`, or `HOST/REPOSITORY@sha256:DIGEST`";
+    let refuse =
+        |why| field.complain(Code::ValueInvalid, format!("`registry` names no image: {why}"), help);
+    field.written().parse().map_err(refuse).ok()
 }
 
 fn statement(field: Field) -> Option<Statement> {

@@ -14,7 +14,7 @@ use rustix::mount::{
 };
 use rustix::process::{chdir, chroot};
 
-use crate::protocol::{IMAGE_LAYERS, IMAGE_TAG, MODULE_FOLDER, PRIVATE_FILES};
+use crate::protocol::{IMAGE_DEVICE, IMAGE_LAYERS, IMAGE_TAG, MODULE_FOLDER, PRIVATE_FILES};
 
 /// `MODULE_INIT_COMPRESSED_FILE`.
 const COMPRESSED: i32 = 4;
@@ -61,11 +61,17 @@ pub(super) fn switch_to_root() -> io::Result<Disk> {
     for layer in ["/disk/upper", "/disk/work"] {
         step("prepare the disk", fs::create_dir_all(layer))?;
     }
-    let lower = IMAGE_LAYERS.map(|layer| format!("/image/{layer}")).join(":");
+    let mut lower = IMAGE_LAYERS.map(|layer| format!("/image/{layer}"));
+    let device = std::env::var(IMAGE_DEVICE).ok();
+    if let Some(device) = &device {
+        mount_at(device, "ext4", "/base", MountFlags::RDONLY, c"")?;
+        lower = ["/base".to_owned(), lower[0].clone()];
+    }
+    let lower = lower.join(":");
     let layers =
         format!("lowerdir={lower},upperdir=/disk/upper,workdir=/disk/work,redirect_dir=on");
     mount_at("overlay", "overlay", "/root", MountFlags::empty(), &CString::new(layers)?)?;
-    for (path, mode) in PRIVATE_FILES {
+    for (path, mode) in PRIVATE_FILES.into_iter().filter(|_| device.is_none()) {
         // Once it is on the disk, its mode is the guest's own affair.
         if Path::new("/disk/upper").join(path).symlink_metadata().is_err() {
             step("close root's files", rustix::fs::chmod(format!("/root/{path}"), mode.into()))?;

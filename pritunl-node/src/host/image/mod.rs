@@ -18,7 +18,9 @@ use crate::files;
 use crate::{NodeError, StaticProgram};
 
 /// Raised when what is generated changes.
-const LAYOUT: u32 = 1;
+const LAYOUT: u32 = 2;
+const BASE: &str = "base";
+const UNDERLAY: &str = "underlay";
 
 /// Links into `/usr` on most hosts, and folders of their own on the rest.
 const USR_ALIASES: [&str; 6] = ["bin", "sbin", "lib", "lib32", "lib64", "libx32"];
@@ -71,7 +73,12 @@ impl HostImage {
     }
 
     pub(crate) fn base(&self) -> PathBuf {
-        self.0.clone()
+        self.0.join(BASE)
+    }
+
+    /// What goes under any other image: `pci`, and the folders that it may lack.
+    pub(crate) fn underlay(&self) -> PathBuf {
+        self.0.join(UNDERLAY)
     }
 
     /// The host's folders that go over the generated root, without their leading slash.
@@ -92,8 +99,16 @@ impl HostImage {
 
     fn build(&self, images: &Path, agent: &StaticProgram, reader: Reader) -> io::Result<()> {
         let scratch = tempfile::tempdir_in(images)?;
-        let tree = Tree(scratch.path());
-        tree.set_mode("", 0o755)?;
+        let [base, underlay] = [BASE, UNDERLAY].map(|name| scratch.path().join(name));
+        let (tree, underlay) = (Tree(&base), Tree(&underlay));
+        for tree in [&tree, &underlay] {
+            tree.folder("")?;
+            tree.file("usr/bin/pci", fs::read(agent.path())?, 0o755)?;
+        }
+        ["dev", "etc", "proc", "run", "sys", "tmp"]
+            .iter()
+            .try_for_each(|it| underlay.folder(it))?;
+        underlay.set_mode("tmp", 0o1777)?;
         for folder in FOLDERS.split_whitespace().chain(Self::borrowed_folders(false)) {
             tree.folder(folder)?;
         }
@@ -108,7 +123,6 @@ impl HostImage {
         for (path, target) in LINKS {
             tree.link(path, target)?;
         }
-        tree.file("usr/bin/pci", fs::read(agent.path())?, 0o755)?;
         etc::generate(&tree)?;
         if reader == Reader::Root {
             PRIVATE_FILES.iter().try_for_each(|(path, mode)| tree.set_mode(path, *mode))?;

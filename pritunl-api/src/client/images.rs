@@ -1,0 +1,55 @@
+//! Requests about images. An `image` is a declared `NAME[:TAG]`, or `HOST/REPOSITORY[:TAG]`.
+
+use futures_util::TryStreamExt;
+use hyper::Method;
+
+use super::{Client, ClientError};
+use crate::wire::{ImageList, Swept};
+use crate::{ByteStream, Image, ImageFormat, PullEvent};
+
+impl Client {
+    /// The images that the organisation has pulled or imported.
+    pub async fn images(&self) -> Result<Vec<Image>, ClientError> {
+        self.scoped(Method::GET, &["images"]).receive().await.map(|it: ImageList| it.images)
+    }
+
+    /// Pulls an image, whatever its policy. `progress` hears how many bytes of how many have come.
+    pub async fn pull_image(
+        &self,
+        image: &str,
+        mut progress: impl FnMut(u64, u64),
+    ) -> Result<Image, ClientError> {
+        let mut events = self.for_real(Method::POST, &["images", image, "pull"])?.lines().await?;
+        while let Some(event) = events.try_next().await? {
+            match event {
+                PullEvent::Progress { done, total } => progress(done, total),
+                PullEvent::Done(image) => return Ok(image),
+                PullEvent::Failed(problem) => return Err(ClientError::Refused(problem)),
+            }
+        }
+        Err(ClientError::Transport(std::io::ErrorKind::UnexpectedEof.into()))
+    }
+
+    /// Makes `+/image/NAME` mean what a file holds, for new deployments.
+    pub async fn import_image(
+        &self,
+        name: &str,
+        format: ImageFormat,
+        contents: ByteStream,
+    ) -> Result<Image, ClientError> {
+        let format = serde_json::json!(format);
+        let call = self.for_real(Method::PUT, &["images", name])?;
+        call.query("format", format.as_str()).stream(contents).receive().await
+    }
+
+    /// Forgets an image. Deployments that have it keep it.
+    pub async fn remove_image(&self, image: &str) -> Result<(), ClientError> {
+        self.for_real(Method::DELETE, &["images", image])?.send().await.map(drop)
+    }
+
+    /// Deletes the images that no name and no deployment holds, and returns how many.
+    pub async fn collect_images(&self) -> Result<usize, ClientError> {
+        self.refuse_dry_run()?;
+        self.call(Method::POST, &["daemon", "gc"]).receive().await.map(|it: Swept| it.removed)
+    }
+}

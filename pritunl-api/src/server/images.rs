@@ -1,0 +1,76 @@
+//! The routes of images.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::{Path, Query, State};
+use axum::http::StatusCode;
+use axum::response::Response;
+use futures_util::{StreamExt, TryStreamExt};
+
+use super::Shared;
+use super::reply::Refusal;
+use super::requests::{Named, NoOptions};
+use super::streams::json_lines;
+use crate::wire::{ImageList, Swept};
+use crate::{Image, ImageFormat, Images, Problem};
+
+type Context = State<Arc<Shared>>;
+
+#[derive(serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ImportOptions {
+    format: ImageFormat,
+}
+
+impl Shared {
+    fn images(&self) -> Result<&dyn Images, Problem> {
+        let none = || Problem::new("image_failed", "this daemon keeps no images");
+        Ok(self.images.get().ok_or_else(none)?.as_ref())
+    }
+}
+
+pub(super) async fn list(
+    shared: Context,
+    Path(organization): Path<String>,
+) -> Result<Json<ImageList>, Refusal> {
+    Ok(Json(ImageList { images: shared.images()?.list(&organization).await? }))
+}
+
+pub(super) async fn pull(
+    shared: Context,
+    _: Query<NoOptions>,
+    Path(named): Named,
+) -> Result<Response, Refusal> {
+    let image = shared.control.world().select_image(&named.0, &named.1)?;
+    Ok(json_lines(shared.images()?.pull(image).map(|event| vec![event])))
+}
+
+pub(super) async fn import(
+    shared: Context,
+    Query(ImportOptions { format }): Query<ImportOptions>,
+    Path(named): Named,
+    body: Body,
+) -> Result<Json<Image>, Refusal> {
+    let contents = body.into_data_stream().map_err(std::io::Error::other).boxed();
+    Ok(Json(shared.images()?.import(&named.0, &named.1, format, contents).await?))
+}
+
+/// A name that cannot be resolved may still be in the cache, its declaration being gone.
+pub(super) async fn remove(
+    shared: Context,
+    _: Query<NoOptions>,
+    Path(named): Named,
+) -> Result<StatusCode, Refusal> {
+    let image = shared.control.world().select_image(&named.0, &named.1);
+    let name = image.map_or(named.1, |it| it.cache_name());
+    Ok(shared.images()?.remove(&named.0, &name).await.and(Ok(StatusCode::NO_CONTENT))?)
+}
+
+pub(super) async fn collect_garbage(
+    shared: Context,
+    _: Query<NoOptions>,
+) -> Result<Json<Swept>, Refusal> {
+    Ok(Json(Swept { removed: shared.images()?.collect_garbage().await? }))
+}

@@ -1,0 +1,172 @@
+//! The folder that images are kept in.
+//!
+//! `sha256/HEX/root` is an image, unpacked. It is built under `drafts` and then renamed, so one that
+//! is there is whole. `names.json` says what each organisation's names mean.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
+use std::io;
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::tree::{Extent, Tree};
+use crate::error::Doing;
+use crate::files::{self, Lifetime};
+use crate::{NodeError, RootImage};
+
+const IMAGES: &str = "sha256";
+const DRAFTS: &str = "drafts";
+const NAMES: &str = "names.json";
+const EXTENT: &str = "image.json";
+const ROOT: &str = "root";
+
+/// An image that an organisation has on a node.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct CachedImage {
+    /// Its place in a registry, or the name that it was imported under.
+    pub name: String,
+    /// That of its manifest, or of its tar archive.
+    pub digest: String,
+    /// The size of the files in its layers.
+    pub bytes: u64,
+    /// When it was last pulled or imported.
+    pub fetched: Timestamp,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Names {
+    organizations: BTreeMap<String, BTreeMap<String, CachedImage>>,
+}
+
+#[derive(Debug)]
+pub(super) struct Cache {
+    folder: PathBuf,
+    naming: Mutex<()>,
+}
+
+impl Cache {
+    pub(super) fn new(folder: PathBuf) -> Self {
+        Self { folder, naming: Mutex::default() }
+    }
+
+    fn place(&self, digest: &str) -> PathBuf {
+        self.folder.join(IMAGES).join(digest.trim_start_matches("sha256:"))
+    }
+
+    pub(super) fn root(&self, digest: &str) -> Result<Option<RootImage>, NodeError> {
+        let place = self.place(digest);
+        let extent = files::load(&place.join(EXTENT), Lifetime::Durable)?;
+        Ok(extent.map(|Extent { bytes, files }| RootImage { tree: place.join(ROOT), bytes, files }))
+    }
+
+    pub(super) fn drafts(&self) -> io::Result<PathBuf> {
+        let drafts = self.folder.join(DRAFTS);
+        files::private_folder(&drafts).map_err(io::Error::other).map(|()| drafts)
+    }
+
+    /// Adds the image with this digest, unless it is there, or another thread adds it meanwhile.
+    pub(super) fn add_once(
+        &self,
+        digest: &str,
+        fill: impl FnOnce(&mut Tree) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let lock = File::create(self.drafts()?.join(digest))?;
+        lock.lock()?;
+        if !self.place(digest).exists() {
+            self.add(|tree| fill(tree).map(|()| digest.to_owned()))?;
+        }
+        Ok(())
+    }
+
+    /// `fill` returns the digest. If it fails, the cache is as it was.
+    pub(super) fn add(
+        &self,
+        fill: impl FnOnce(&mut Tree) -> io::Result<String>,
+    ) -> io::Result<String> {
+        let draft = tempfile::tempdir_in(self.drafts()?)?;
+        let mut tree = Tree::create(&draft.path().join(ROOT))?;
+        let digest = fill(&mut tree)?;
+        files::save(&draft.path().join(EXTENT), tree.extent, Lifetime::Durable)
+            .map_err(io::Error::other)?;
+        files::private_folder(&self.folder.join(IMAGES)).map_err(io::Error::other)?;
+        files::sync_tree(draft.path())?;
+        match fs::rename(draft.path(), self.place(&digest)) {
+            Err(error) if error.kind() == io::ErrorKind::DirectoryNotEmpty => {}
+            renamed => renamed?,
+        }
+        File::open(self.folder.join(IMAGES))?.sync_all().map(|()| digest)
+    }
+
+    fn names(&self) -> Result<Names, NodeError> {
+        Ok(files::load(&self.folder.join(NAMES), Lifetime::Durable)?.unwrap_or_default())
+    }
+
+    fn edit_names<T>(
+        &self,
+        organization: &str,
+        edit: impl FnOnce(&mut BTreeMap<String, CachedImage>) -> Result<T, NodeError>,
+    ) -> Result<T, NodeError> {
+        let _naming = self.naming.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut names = self.names()?;
+        let result = edit(names.organizations.entry(organization.to_owned()).or_default())?;
+        files::save(&self.folder.join(NAMES), names, Lifetime::Durable).map(|()| result)
+    }
+
+    pub(super) fn list(&self, organization: &str) -> Result<Vec<CachedImage>, NodeError> {
+        let own = self.names()?.organizations.remove(organization).unwrap_or_default();
+        Ok(own.into_values().filter(|it| self.place(&it.digest).exists()).collect())
+    }
+
+    pub(super) fn find(
+        &self,
+        organization: &str,
+        name: &str,
+    ) -> Result<Option<CachedImage>, NodeError> {
+        Ok(self.list(organization)?.into_iter().find(|it| it.name == name))
+    }
+
+    pub(super) fn name(
+        &self,
+        organization: &str,
+        name: &str,
+        digest: &str,
+    ) -> Result<CachedImage, NodeError> {
+        let bytes = self.root(digest)?.map_or(0, |it| it.bytes);
+        let (name, digest) = (name.to_owned(), digest.to_owned());
+        let image = CachedImage { name, digest, bytes, fetched: Timestamp::now() };
+        self.edit_names(organization, |own| Ok(own.insert(image.name.clone(), image.clone())))?;
+        Ok(image)
+    }
+
+    pub(super) fn forget(&self, organization: &str, name: &str) -> Result<(), NodeError> {
+        let unknown = || {
+            NodeError::Unavailable(format!(
+                "there is no image `{name}`; `pods image list` has their names"
+            ))
+        };
+        self.edit_names(organization, |own| own.remove(name).map(drop).ok_or_else(unknown))
+    }
+
+    /// Keeps what has a name, and what is `used`. Nobody may be adding an image.
+    pub(super) fn sweep(&self, mut used: BTreeSet<String>) -> Result<usize, NodeError> {
+        let named = self.names()?.organizations.into_values().flat_map(BTreeMap::into_values);
+        used.extend(named.map(|it| it.digest));
+        let mut swept = 0;
+        for entry in self.folder.join(IMAGES).read_dir().into_iter().flatten().flatten() {
+            if !used.contains(&format!("sha256:{}", entry.file_name().display())) {
+                // Half an image must not look like a whole one.
+                let aside = self.drafts().map(|it| it.join(entry.file_name()));
+                aside.and_then(|it| fs::rename(entry.path(), it)).doing("remove an image")?;
+                swept += 1;
+            }
+        }
+        if self.folder.join(DRAFTS).exists() {
+            files::remove_tree(&self.folder.join(DRAFTS))?;
+        }
+        Ok(swept)
+    }
+}

@@ -1,0 +1,217 @@
+//! Joins a node's image cache to the control plane, which says who needs what.
+
+mod archive;
+mod cache;
+mod layer;
+mod oci;
+#[cfg(feature = "registry")]
+mod registry;
+mod stream;
+mod tree;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Read;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+use pritunl_control::{Control, Deployment, WantedImage};
+use pritunl_spec::PullPolicy;
+use tokio::sync::RwLock;
+
+use self::cache::Cache;
+pub use self::cache::CachedImage;
+pub use self::stream::PullProgress;
+use crate::error::{Doing, blocking, chain};
+use crate::{NodeError, RootImage};
+
+/// What a file to import is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ImportFormat {
+    /// A root file system in a tar archive: plain, gzip or zstd.
+    Tar,
+    /// An OCI image layout in a plain tar archive.
+    Oci,
+}
+
+/// The images of one node. Made by [`Node::images`](crate::Node::images).
+///
+/// Organisations share an image's files, but each must pull or import it itself.
+#[derive(Debug, Clone)]
+pub struct ImageStore(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    control: Control,
+    cache: Cache,
+    /// Shared by all who have an image in hand that no name or deployment holds yet.
+    in_hand: Arc<RwLock<()>>,
+    /// By organisation and name.
+    turns: Mutex<BTreeMap<(String, String), Weak<Turn>>>,
+}
+
+/// Makes those who want one image wait for one pull, and lets them all watch it.
+#[derive(Debug, Default)]
+struct Turn {
+    lock: Arc<tokio::sync::Mutex<()>>,
+    progress: PullProgress,
+}
+
+impl ImageStore {
+    pub(crate) fn new(control: Control, folder: PathBuf) -> Self {
+        let (in_hand, turns) = Default::default();
+        Self(Arc::new(Shared { control, cache: Cache::new(folder), in_hand, turns }))
+    }
+
+    /// What an organisation has pulled or imported, by name.
+    pub async fn list(&self, organization: &str) -> Result<Vec<CachedImage>, NodeError> {
+        let (shared, organization) = (Arc::clone(&self.0), organization.to_owned());
+        blocking(move || shared.cache.list(&organization)).await
+    }
+
+    /// Asks the registry, whatever the image's policy. The pull goes on if the future is dropped.
+    pub fn pull(
+        &self,
+        image: WantedImage,
+    ) -> (PullProgress, impl Future<Output = Result<CachedImage, NodeError>> + Send + use<>) {
+        let (store, turn) = (self.clone(), self.turn(&image));
+        (turn.progress.clone(), async move {
+            let pulled = store.obtain(image, PullPolicy::Always, turn).await;
+            store.tidy().await;
+            pulled
+        })
+    }
+
+    /// Makes `name` mean what `input` holds, for new deployments. `input` may block.
+    pub async fn import(
+        &self,
+        (organization, name): (&str, &str),
+        format: ImportFormat,
+        input: impl Read + Send + 'static,
+    ) -> Result<CachedImage, NodeError> {
+        self.0.control.dry_run().declare_image(organization, name).await?;
+        let (shared, owned) = (Arc::clone(&self.0), (organization.to_owned(), name.to_owned()));
+        let in_hand = Arc::clone(&self.0.in_hand).read_owned().await;
+        let imported = blocking(move || {
+            let _in_hand = in_hand;
+            let digest = match format {
+                ImportFormat::Tar => archive::import_tar(&shared.cache, input),
+                ImportFormat::Oci => archive::import_oci(&shared.cache, input),
+            };
+            shared.cache.name(&owned.0, &owned.1, &digest.doing("import the image")?)
+        })
+        .await?;
+        self.0.control.declare_image(organization, name).await?;
+        self.tidy().await;
+        Ok(imported)
+    }
+
+    /// Forgets a name that [`list`](Self::list) gives. Deployments that have the image keep it.
+    pub async fn remove(&self, organization: &str, name: &str) -> Result<(), NodeError> {
+        let (shared, owned) = (Arc::clone(&self.0), (organization.to_owned(), name.to_owned()));
+        blocking(move || shared.cache.forget(&owned.0, &owned.1)).await?;
+        self.tidy().await;
+        Ok(())
+    }
+
+    /// Deletes the images that no name and no deployment holds, and returns how many.
+    pub async fn collect_garbage(&self) -> Result<usize, NodeError> {
+        let busy = |_| NodeError::Unavailable("an image is on its way in; try again".to_owned());
+        let alone = Arc::clone(&self.0.in_hand).try_write_owned().map_err(busy)?;
+        let (shared, world) = (Arc::clone(&self.0), self.0.control.world());
+        let used: BTreeSet<_> =
+            world.deployments().filter_map(|it| it.image_digest.clone()).collect();
+        blocking(move || {
+            let _alone = alone;
+            shared.cache.sweep(used)
+        })
+        .await
+    }
+
+    /// What cannot go now goes the next time.
+    pub(crate) async fn tidy(&self) {
+        if let Err(error @ NodeError::System { .. }) = self.collect_garbage().await {
+            tracing::error!("cannot tidy the image cache: {}", chain(&error));
+        }
+    }
+
+    /// The image that a deployment had before, or else the one that it has from now on.
+    pub(crate) fn root_of(
+        &self,
+        deployment: &Deployment,
+        mut image: WantedImage,
+    ) -> (PullProgress, impl Future<Output = Result<RootImage, NodeError>> + use<>) {
+        let (id, recorded) = (deployment.id, deployment.image_digest.clone());
+        let mut policy = image.source.pull_policy.unwrap_or(PullPolicy::IfNotPresent);
+        if let (Some(digest), Some(registry)) = (&recorded, &image.source.registry) {
+            image.source.registry = registry.at(digest).ok();
+            policy = policy.max(PullPolicy::IfNotPresent);
+        }
+        let (store, turn) = (self.clone(), self.turn(&image));
+        (turn.progress.clone(), async move {
+            let cached = |digest| store.0.cache.root(digest);
+            if let Some(root) = recorded.as_deref().map(cached).transpose()?.flatten() {
+                return Ok(root);
+            }
+            let _in_hand = store.0.in_hand.read().await;
+            let name = image.cache_name();
+            let digest = store.obtain(image, policy, turn).await?.digest;
+            store.0.control.image_chosen(id, &digest).await?;
+            let chosen =
+                store.0.control.world().deployment(id).and_then(|it| it.image_digest.clone());
+            let chosen = chosen.unwrap_or(digest);
+            store.0.cache.root(&chosen)?.ok_or_else(|| {
+                NodeError::Unavailable(format!(
+                    "its root needs `{name}` as it was at {chosen}; import that"
+                ))
+            })
+        })
+    }
+
+    fn turn(&self, image: &WantedImage) -> Arc<Turn> {
+        let mut turns = self.0.turns.lock().unwrap_or_else(PoisonError::into_inner);
+        turns.retain(|_, turn| turn.strong_count() > 0);
+        let known = turns.entry((image.organization.clone(), image.cache_name())).or_default();
+        let turn = known.upgrade().unwrap_or_default();
+        *known = Arc::downgrade(&turn);
+        turn
+    }
+
+    async fn obtain(
+        &self,
+        image: WantedImage,
+        policy: PullPolicy,
+        turn: Arc<Turn>,
+    ) -> Result<CachedImage, NodeError> {
+        let in_hand = Arc::clone(&self.0.in_hand).read_owned().await;
+        let (shared, mine) = (Arc::clone(&self.0), Arc::clone(&turn.lock).lock_owned().await);
+        blocking(move || {
+            let (_held, name) = ((in_hand, mine), image.cache_name());
+            let known = shared.cache.find(&image.organization, &name)?;
+            let lacking =
+                |cure| NodeError::Unavailable(format!("image `{name}` is not here; {cure}"));
+            match (&image.source.registry, policy, known) {
+                (None, _, Some(known))
+                | (_, PullPolicy::IfNotPresent | PullPolicy::Never, Some(known)) => Ok(known),
+                (None, ..) => Err(lacking(format!("run `pods image import {name} FILE`"))),
+                (_, PullPolicy::Never, _) => {
+                    Err(lacking("its policy is `Never`, so run `pods image pull`".to_owned()))
+                }
+                (Some(source), ..) => {
+                    let login = shared.control.world().registry_login(&image)?;
+                    let pulled = registry::pull(&shared.cache, source, login, &turn.progress);
+                    let digest = pulled.doing(format_args!("pull {name}"))?;
+                    shared.cache.name(&image.organization, &name, &digest)
+                }
+            }
+        })
+        .await
+    }
+}
+
+#[cfg(not(feature = "registry"))]
+mod registry {
+    pub(super) fn pull<A, B, C, D>(_: A, _: B, _: C, _: D) -> std::io::Result<String> {
+        Err(std::io::Error::other("this program was built without the `registry` feature"))
+    }
+}
