@@ -110,6 +110,8 @@ pub struct DeploymentStatus {
     pub commit: String,
     /// The digest of its image, once it has one; never for `+/image/host`.
     pub image_digest: Option<String>,
+    /// The digest of the image that it made, if it is a build that is complete.
+    pub built: Option<String>,
     /// Whether it has been started yet.
     pub state: State,
     /// Its health.

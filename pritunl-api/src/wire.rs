@@ -201,6 +201,7 @@ mod small {
     bodies! {
         Count { count: u32 }
         ByHand { commit: Option<String>, count: u32 }
+        Build { commit: Option<String>, tags: Option<Vec<String>> }
         ToCommit { commit: Option<String> }
         Tags { tags: Vec<String> }
         Protection { protected: bool }

@@ -54,8 +54,10 @@ impl Feature {
             Self::Encryption => "root, cryptsetup and a kernel with the device mapper",
             Self::HostPaths => "the sandbox runtime, or virtiofsd",
             Self::Domains => "DNS providers, which this version of Pods does not have",
-            Self::Systemd => "an image with systemd, which this version of Pods does not have",
-            Self::Builds => "image builds, which this version of Pods does not have",
+            Self::Systemd => {
+                "an image with systemd, and the microvm runtime or root with cgroup v2"
+            }
+            Self::Builds => "a node with somewhere to keep images",
         }
     }
 }

@@ -19,9 +19,16 @@ pub struct WantedImage {
     pub source: ImageSource,
     /// The pod that declared it, whose secrets come first.
     pod: Option<String>,
+    /// The image unit that makes it and the tag that was asked for, if it is a build.
+    pub(crate) build: Option<(Id, Option<String>)>,
 }
 
 impl WantedImage {
+    /// Whether it is the result of a build.
+    pub fn is_build(&self) -> bool {
+        self.build.is_some()
+    }
+
     /// What a node's cache calls it: its place in a registry, or else its name.
     pub fn cache_name(&self) -> String {
         self.source.registry.as_ref().map_or(self.name.clone(), ToString::to_string)
@@ -36,14 +43,21 @@ impl World {
         entry: &Entry,
         tag: Option<&str>,
     ) -> Result<Option<WantedImage>, ControlError> {
-        let Some(Body::Image(source)) = self.body(entry) else { return Ok(None) };
-        let mut source = source.clone();
-        if let (Some(image), Some(tag)) = (&mut source.registry, tag.filter(|it| *it != "latest")) {
+        let tag = tag.filter(|it| *it != "latest");
+        let (mut source, build) = match self.body(entry) {
+            Some(Body::Image(source)) => (source.clone(), None),
+            Some(_) => return Ok(None),
+            None => (
+                ImageSource::default(),
+                entry.id.parse().ok().map(|it| (it, tag.map(str::to_owned))),
+            ),
+        };
+        if let (Some(image), Some(tag)) = (&mut source.registry, tag) {
             *image =
                 image.at(tag).map_err(|it| ControlError::refused("tag_invalid", it.to_string()))?;
         }
         let (name, pod) = (entry.name.clone(), entry.pod.clone());
-        Ok(Some(WantedImage { organization: organization.to_owned(), name, source, pod }))
+        Ok(Some(WantedImage { organization: organization.to_owned(), name, source, pod, build }))
     }
 
     /// Finds a declared image by `NAME[:TAG]`, or takes `target` for an image in a registry if it
@@ -60,7 +74,7 @@ impl World {
             let mut source = ImageSource::default();
             source.registry = Some(target.parse().map_err(|it| invalid(format!("{it}")))?);
             let (organization, name) = (organization.to_owned(), target.to_owned());
-            return Ok(WantedImage { organization, name, source, pod: None });
+            return Ok(WantedImage { organization, name, source, pod: None, build: None });
         }
         let reference: Reference =
             format!("+/image/{target}").parse().map_err(|it| invalid(format!("{it}")))?;

@@ -25,6 +25,7 @@
 
 mod apply;
 mod backup;
+mod builds;
 mod clock;
 mod codec;
 mod control;

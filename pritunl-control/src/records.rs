@@ -97,6 +97,8 @@ pub struct Deployment {
     pub wanted_image: Option<WantedImage>,
     /// What its node got.
     pub image_digest: Option<String>,
+    /// The digest of the image that it made, if it is a build that is complete.
+    pub built: Option<String>,
     /// Its VPC.
     pub vpc: Id,
     /// Its subnet.

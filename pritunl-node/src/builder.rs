@@ -134,6 +134,7 @@ impl NodeBuilder {
         offer.features = self.runtime.features();
         offer.features.extend(facts.host_network.map(|_| Feature::HostAddress));
         offer.features.extend(self.disks.as_ref().map(|_| Feature::Disks));
+        offer.features.extend(self.image_folder.as_ref().map(|_| Feature::Builds));
         offer.host_network =
             facts.host_network.map(|network| HostNetwork::new(network, facts.first_host_address));
 

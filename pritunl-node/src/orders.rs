@@ -3,9 +3,11 @@
 use pritunl_agent::{Assignment, Boot, Interface};
 use pritunl_control::{Awaited, Deployment, World};
 use pritunl_net::{Ipv4Net, Ipv6Net};
-use pritunl_spec::Statement;
+use pritunl_spec::{GuestFile, Statement};
 
 use crate::{Machine, topology};
+
+const AUTHORIZED_KEYS: &str = "/root/.ssh/authorized_keys";
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Orders {
@@ -16,9 +18,10 @@ pub(crate) struct Orders {
     pub(crate) assignment: Assignment,
     /// Why the guest must not boot now.
     pub(crate) obstacle: Option<String>,
-    /// The unit that must be healthy before it boots.
+    /// What must be there before it boots.
     pub(crate) awaited: Option<Awaited>,
     pub(crate) statements: Vec<Statement>,
+    pub(crate) is_build: bool,
 }
 
 impl Orders {
@@ -35,6 +38,10 @@ impl Orders {
         assignment.stop_timeout = spec.machine.stop_timeout.unwrap_or(assignment.stop_timeout);
         assignment.retries = deployment.retries;
         assignment.files.clone_from(&spec.files);
+        if let keys @ [_, ..] = &world.ssh_keys(deployment)[..] {
+            let text = keys.join("\n") + "\n";
+            assignment.files.push(GuestFile::new(AUTHORIZED_KEYS, 0o600, text.as_bytes()));
+        }
         assignment.checks.clone_from(&spec.machine.health_checks);
         assignment.inputs.extend(spec.journal.iter().flat_map(|it| it.inputs.clone()));
 
@@ -43,8 +50,10 @@ impl Orders {
 
         let mut machine = Machine::new(deployment.id, deployment.processors, deployment.memory);
         machine.disk_size = deployment.disk_size;
-        let (awaited, statements) =
-            (world.awaited(deployment), world.statements(deployment).to_vec());
+        let (awaited, statements) = (
+            world.awaited_build(deployment).or_else(|| world.awaited(deployment)),
+            world.statements(deployment).to_vec(),
+        );
         Some(Self {
             deployment: deployment.clone(),
             machine,
@@ -53,6 +62,7 @@ impl Orders {
             obstacle,
             awaited,
             statements,
+            is_build: world.is_build(deployment),
         })
     }
 

@@ -142,6 +142,7 @@ impl Reconciler {
                 .built_from
                 .get(&deployment.id)
                 .is_some_and(|it| (&it.0, &it.1) == (deployment, inputs))
+                && world.awaited_build(deployment).is_none()
             {
                 continue;
             }

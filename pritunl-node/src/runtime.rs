@@ -107,6 +107,8 @@ pub struct RootImage {
     pub bytes: u64,
     /// There are no more of them than this.
     pub files: u64,
+    /// Whether its `/sbin/init` is systemd.
+    pub has_systemd: bool,
 }
 
 /// Storage that a machine mounts.

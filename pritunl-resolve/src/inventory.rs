@@ -9,7 +9,6 @@ use crate::{Certificate, Pod, Secret};
 /// What exists, as far as references are concerned.
 pub trait Inventory {
     /// Everything of this kind and name that the organisation owns or that is global.
-    /// Builds that are not complete are left out.
     fn find(&self, organization: &str, kind: Kind, name: &str) -> Vec<Entry>;
 
     /// The names that [`find`](Self::find) knows, for suggestions.
@@ -41,7 +40,7 @@ pub struct Entry {
     pub parent: Option<String>,
     /// The tags of an image or a build.
     pub tags: Vec<String>,
-    /// Whether this image is a repository, whose registry may have any tag.
+    /// Whether it stands for a whole repository or image unit, which may come to have any tag.
     pub any_tag: bool,
     /// Orders images and builds of one name; the greatest is `latest`.
     pub sequence: u64,

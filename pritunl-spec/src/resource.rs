@@ -33,6 +33,7 @@ impl Declaration {
             Resource::Vpc { .. } => Kind::Vpc,
             Resource::Subnet { .. } => Kind::Subnet,
             Resource::Firewall { .. } => Kind::Firewall,
+            Resource::Authority { .. } => Kind::Authority,
             Resource::Secret { .. } => Kind::Secret,
             Resource::Certificate { .. } => Kind::Certificate,
             Resource::Disk(_) => Kind::Disk,
@@ -94,6 +95,13 @@ pub enum Resource {
         /// The rules.
         #[serde(default)]
         ingress: Vec<Rule>,
+    },
+    /// Who may log in as root, by SSH, to every unit that has one of some roles.
+    Authority {
+        /// The roles.
+        roles: Vec<String>,
+        /// Lines of an `authorized_keys` file.
+        keys: Vec<String>,
     },
     /// A secret.
     Secret {

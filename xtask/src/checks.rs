@@ -4,7 +4,7 @@ use anyhow::Result;
 use xshell::{Shell, cmd};
 
 use crate::kvm_tests::{self, Suite};
-use crate::packages;
+use crate::{debian_image, packages};
 
 /// The libraries whose seams must build without their backends.
 const WITH_FEATURES: [&str; 7] = [
@@ -18,14 +18,15 @@ const WITH_FEATURES: [&str; 7] = [
 ];
 
 /// CI runs these on sandboxes only, as they boot many guests and the rig is slow.
-const SLOW_ON_MICROVMS: [&str; 5] =
-    ["changes::", "database::", "disks::", "images::", "recovery::"];
+const SLOW_ON_MICROVMS: [&str; 7] =
+    ["builds::", "changes::", "database::", "disks::", "images::", "recovery::", "systemd::"];
 /// These need what only the rig's kernel is sure to have: the device mapper, and cgroup v2.
 const ENCRYPTION: &str = "disks::an_encrypted_disk";
 const LIMITS: &str = "sandbox::limits";
 
 pub(crate) fn ci(shell: &Shell) -> Result<()> {
     packages::install(shell, packages::FOR_TESTS)?;
+    shell.set_var("PODS_TEST_DEBIAN", debian_image::get(shell)?);
     lint_rust(shell)?;
     lint_python(shell)?;
     cmd!(shell, "cargo test --locked --workspace --no-fail-fast").run()?;

@@ -1,6 +1,7 @@
 //! Development chores: `cargo xtask --help`.
 
 mod checks;
+mod debian_image;
 mod fuzz;
 mod kvm_tests;
 mod packages;

@@ -13,6 +13,7 @@ pub(crate) const FOR_TESTS: &[(&str, &str)] = &[
     ("ip", "iproute2"),
     ("mkfs.ext4", "e2fsprogs"),
     ("mkfs.xfs", "xfsprogs"),
+    ("mmdebstrap", "mmdebstrap"),
     ("newuidmap", "uidmap"),
     ("nft", "nftables"),
     ("nginx", "nginx-light"),
@@ -21,6 +22,7 @@ pub(crate) const FOR_TESTS: &[(&str, &str)] = &[
     ("python3", "python3"),
     ("setcap", "libcap2-bin"),
     ("skopeo", "skopeo"),
+    ("ssh", "openssh-client"),
     ("umoci", "umoci"),
     ("unshare", "util-linux"),
 ];

@@ -4,7 +4,7 @@
 //! AMD-V included. It sees the host's files, and nothing that it writes outlasts it.
 
 pub(crate) mod agent;
-mod cache;
+pub(crate) mod cache;
 mod debian;
 mod initramfs;
 #[path = "../../pritunl-node/src/microvm/kernel_build.rs"]

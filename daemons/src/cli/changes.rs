@@ -29,6 +29,10 @@ impl Following {
         Self { wait: false, dry_run: true, format }
     }
 
+    pub(super) fn waiting(self, by_default: bool) -> Self {
+        Self { wait: self.wait || (by_default && !self.dry_run), ..self }
+    }
+
     pub(super) async fn run(
         self,
         client: &Client,

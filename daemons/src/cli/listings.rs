@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use pritunl_api::{Client, DeploymentStatus, RolloutState, State, UnitStatus};
+use pritunl_spec::UnitKind;
 
 use super::Format;
 use super::output::{print, print_json, print_table};
@@ -59,7 +60,7 @@ fn row(unit: &UnitStatus, deployment: &DeploymentStatus) -> [String; 8] {
     let remarks = [
         deployment.detail.clone(),
         deployment.primary.then(|| "primary".to_owned()),
-        deployment.by_hand.then(|| "made by hand".to_owned()),
+        (deployment.by_hand && unit.kind == UnitKind::Instance).then(|| "made by hand".to_owned()),
         listed("disk", &deployment.disks),
         listed("tags", &deployment.tags),
         (deployment.commit != unit.commit).then(|| "not on the unit's commit".to_owned()),

@@ -41,6 +41,20 @@ pub(super) enum Operation {
         #[command(flatten)]
         following: Following,
     },
+    /// Run an image unit's blocks, capture its root, and wait for that
+    Build {
+        unit: String,
+        #[command(flatten)]
+        commit: Commit,
+        /// A tag for +/build/UNIT:TAG; it may be given more than once
+        #[arg(long = "tag", value_name = "TAG")]
+        tags: Vec<String>,
+        /// Return once it has been started
+        #[arg(short, long)]
+        detach: bool,
+        #[command(flatten)]
+        following: Following,
+    },
     /// Move deployments to a commit, all at once and without rebooting
     Migrate {
         #[command(flatten)]
@@ -173,6 +187,10 @@ impl Operation {
                 following
                     .run(client, async |it| it.deploy(&unit, commit.as_deref(), count).await)
                     .await
+            }
+            Self::Build { unit, commit: Commit { commit }, tags, detach, following } => {
+                let build = async |it: &Client| it.build(&unit, commit.as_deref(), &tags).await;
+                following.waiting(!detach).run(client, build).await
             }
             Self::Migrate { targeted: to, commit: Commit { commit } } => {
                 to.following

@@ -24,6 +24,18 @@ pub(crate) fn is_root() -> bool {
     rustix::process::geteuid().is_root()
 }
 
+/// Fails in CI, and elsewhere prints a warning that no test runner hides.
+fn not_run(lacking: &str) {
+    assert!(std::env::var_os("CI").is_none(), "this test needs {lacking}");
+    let name = std::thread::current().name().unwrap().to_owned();
+    let _ = writeln!(std::io::stderr(), "\nNOT RUN: {name} needs {lacking}");
+}
+
+/// A variable that `cargo xtask ci` sets.
+pub(crate) fn needed(variable: &str) -> Option<String> {
+    std::env::var(variable).inspect_err(|_| not_run(variable)).ok()
+}
+
 pub(crate) struct Lab {
     folder: TempDir,
     program: PathBuf,
@@ -71,12 +83,10 @@ impl Lab {
         Self { folder, program: env!("CARGO_BIN_EXE_pods").into(), user: None }
     }
 
-    /// `None`, and a warning that no test runner hides, unless the tests run as root.
+    /// `None`, and a warning, unless the tests run as root.
     pub(crate) fn as_root() -> Option<Self> {
         if !is_root() {
-            assert!(std::env::var_os("CI").is_none(), "this test needs root");
-            let name = std::thread::current().name().unwrap().to_owned();
-            let _ = writeln!(std::io::stderr(), "\nNOT RUN: {name} needs root");
+            not_run("root");
         }
         is_root().then(Self::new)
     }

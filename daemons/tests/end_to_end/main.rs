@@ -1,6 +1,8 @@
 //! The shipped programs, with real sandboxes, driven as a user drives them.
 
 mod bad_input;
+#[path = "../common/builds.rs"]
+mod builds;
 #[path = "../common/changes.rs"]
 mod changes;
 mod command_line;
@@ -23,6 +25,8 @@ mod outside;
 mod recovery;
 mod registry;
 mod sandbox;
+#[path = "../common/systemd.rs"]
+mod systemd;
 
 const RUNTIME: &str = "sandbox";
 
@@ -44,4 +48,9 @@ fn an_ordinary_users_disk_is_a_plain_folder() {
 #[test]
 fn an_ordinary_user_can_boot_an_image_and_change_it() {
     images::keeps_its_image(&lab::Lab::as_ordinary_user(""));
+}
+
+#[test]
+fn an_ordinary_user_can_build_an_image() {
+    builds::is_awaited_and_booted(&lab::Lab::as_ordinary_user(""));
 }

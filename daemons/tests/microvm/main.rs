@@ -1,5 +1,7 @@
 //! The shipped programs, with real virtual machines. Run it by `cargo xtask rig`.
 
+#[path = "../common/builds.rs"]
+mod builds;
 #[path = "../common/changes.rs"]
 mod changes;
 #[path = "../common/conformance.rs"]
@@ -22,6 +24,8 @@ mod machines;
 mod monitor;
 #[path = "../common/recovery.rs"]
 mod recovery;
+#[path = "../common/systemd.rs"]
+mod systemd;
 #[path = "../../../pritunl-vmm/tests/support/transcript.rs"]
 mod transcript;
 

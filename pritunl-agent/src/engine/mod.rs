@@ -147,6 +147,9 @@ impl<E: Executor> Engine<E> {
             self.set_checks(given.checks);
             self.set_inputs(given.inputs, now);
             self.forget_removed_blocks();
+        } else if given.files != self.files {
+            self.files = given.files;
+            self.ship_files();
         }
         if self.stop.is_none() {
             self.cover_generation();

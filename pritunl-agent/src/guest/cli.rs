@@ -4,8 +4,10 @@ use std::ffi::OsString;
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 
+use rustix::process::Pid;
+
 use super::client::{Client, Reply, Request};
-use super::{init, probe, signals};
+use super::{capture, init, probe, signals};
 use crate::{Exit, Format, Metadata, MetadataError};
 
 const USAGE: &str = "\
@@ -17,6 +19,7 @@ Usage: pci COMMAND
   service signal NAME [SIGNAL]   send its server a signal, HUP by default
   set-primary                    make this deployment its unit's primary
   probe PORT [PATH]              try a server in this guest, by TCP or with a path by HTTP
+  image                          do nothing, as builds are captured without it
   reboot, poweroff               stop this guest gracefully
   version, help
 ";
@@ -93,14 +96,29 @@ fn run(words: &[&str], out: &mut dyn Write, err: &mut dyn Write) -> Result<(), E
         ["poweroff" | "halt"] | ["poweroff" | "halt", "now" | "-f" | "-p"] => {
             Request::Exit(Exit::PowerOff)
         }
-        ["init", "--listen-fd", fd] => {
+        ["init", "--listen-fd", fd, ref init @ ..] if matches!(init, [] | ["--systemd"]) => {
             let fd = fd.parse().ok().filter(|fd| *fd > 2);
             let fd = fd.ok_or_else(|| Error::Usage("--listen-fd takes a number above 2".into()))?;
-            return init::run(fd).map_err(|it| Error::Failed(format!("cannot be init: {it}")));
+            return init::run(fd, !init.is_empty())
+                .map_err(|it| Error::Failed(format!("cannot be init: {it}")));
         }
         ["init", "--virtual-machine"] => {
             let failed = |error| Error::Failed(format!("cannot be init: {error}"));
             return init::run_virtual_machine().map_err(failed);
+        }
+        ["agent", kind @ ("sandbox" | "virtual-machine"), holder] => {
+            let holder = holder.parse().ok().filter(|it| *it > 0).and_then(Pid::from_raw);
+            let holder = holder.ok_or_else(|| Error::Usage("`agent` takes a process id".into()))?;
+            return init::systemd::serve(holder, kind != "sandbox")
+                .map_err(|it| Error::Failed(it.to_string()));
+        }
+        ["wind-down"] => return init::systemd::wind_down().map_err(unavailable),
+        ["capture"] => return capture::run(out).map_err(|it| Error::Failed(it.to_string())),
+        ["image"] => {
+            return Ok(writeln!(
+                out,
+                "An image unit's root is captured once its blocks have run."
+            )?);
         }
         ["hold"] => loop {
             std::thread::park();

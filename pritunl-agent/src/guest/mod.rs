@@ -1,6 +1,7 @@
 //! What runs in a guest: the real executor, init, and the `pci` commands.
 
 mod backlog;
+mod capture;
 mod cli;
 mod client;
 mod executor;

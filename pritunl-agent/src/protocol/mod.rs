@@ -39,6 +39,8 @@ pub const IMAGE_LAYERS: [&str; 2] = ["generated", "borrowed"];
 /// The kernel parameter that names a read-only ext4 device to go over the first of those folders,
 /// in place of the second.
 pub const IMAGE_DEVICE: &str = "PODS_IMAGE";
+/// The kernel parameter that has init hand over to the image's systemd, whatever its value.
+pub const SYSTEMD: &str = "PODS_SYSTEMD";
 /// What only root may read in the image, and the mode that init gives each.
 pub const PRIVATE_FILES: [(&str, u32); 2] = [("root", 0o700), ("etc/shadow", 0o600)];
 

@@ -4,8 +4,8 @@ use futures_util::TryStreamExt;
 use hyper::Method;
 
 use super::{Client, ClientError};
-use crate::wire::{ImageList, Swept};
-use crate::{ByteStream, Image, ImageFormat, PullEvent};
+use crate::wire::{Build, ImageList, Swept};
+use crate::{ByteStream, Image, ImageFormat, Outcome, PullEvent};
 
 impl Client {
     /// The images that the organisation has pulled or imported.
@@ -40,6 +40,17 @@ impl Client {
         let format = serde_json::json!(format);
         let call = self.for_real(Method::PUT, &["images", name])?;
         call.query("format", format.as_str()).stream(contents).receive().await
+    }
+
+    /// Starts a build of an image unit, at a commit's index or id, or else at its newest.
+    pub async fn build(
+        &self,
+        unit: &str,
+        commit: Option<&str>,
+        tags: &[String],
+    ) -> Result<Outcome, ClientError> {
+        let body = Build { commit: commit.map(str::to_owned), tags: Some(tags.to_vec()) };
+        self.act(unit, "build").json(&body)?.receive().await
     }
 
     /// Forgets an image. Deployments that have it keep it.

@@ -81,6 +81,7 @@ impl Server {
             .route("/units/{target}/count", put(requests::scale))
             .route("/units/{target}/tags", put(requests::tag))
             .route("/units/{target}/deploy", post(requests::deploy))
+            .route("/units/{target}/build", post(requests::build))
             .route("/units/{target}/migrate", post(requests::migrate))
             .route("/units/{target}/rollout", post(requests::rollout))
             .route("/units/{target}/rollback", post(requests::rollback))

@@ -15,7 +15,7 @@ use tokio::time::timeout;
 
 use super::Shared;
 use super::reply::Refusal;
-use crate::wire::{ByHand, Count, Tags, ToCommit};
+use crate::wire::{Build, ByHand, Count, Tags, ToCommit};
 use crate::{Outcome, PodUpload, Problem};
 
 /// A reload may run for ever, and a node may be stuck. Neither should hold a reply back for long.
@@ -93,6 +93,11 @@ pub(super) async fn scale(it: Changer, Path(named): Named, Json(body): Json<Coun
 
 pub(super) async fn deploy(it: Changer, Path(named): Named, Json(body): Json<ByHand>) -> Reply {
     it.change(it.control.deploy(&named.0, &named.1, body.commit.as_deref(), body.count)).await
+}
+
+pub(super) async fn build(it: Changer, Path(named): Named, Json(body): Json<Build>) -> Reply {
+    let tags = body.tags.unwrap_or_default();
+    it.change(it.control.build(&named.0, &named.1, body.commit.as_deref(), &tags)).await
 }
 
 pub(super) async fn migrate(it: Changer, Path(named): Named, Json(body): Json<ToCommit>) -> Reply {

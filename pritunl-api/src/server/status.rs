@@ -107,6 +107,8 @@ fn describe(
     };
     let detail = match report {
         _ if deployment.destroying => Some("being destroyed".to_owned()),
+        _ if is_archived && deployment.built.is_some() => Some("built".to_owned()),
+        _ if deployment.built.is_some() => Some("stopping".to_owned()),
         _ if is_archived => None,
         _ if deployment.archived => Some("being archived".to_owned()),
         Some(report) if report.stage == Stage::Archived => Some("starting".to_owned()),
@@ -125,6 +127,7 @@ fn describe(
         runtime: deployment.runtime.clone(),
         commit: commit.hash.to_string(),
         image_digest: deployment.image_digest.clone(),
+        built: deployment.built.clone(),
         state: match report {
             _ if is_archived => State::Archived,
             Some(_) => State::Deployed,

@@ -130,6 +130,7 @@ fn parent(draft: &mut Draft, pod: &Pod, declared: &Declaration) -> Result<Option
             secret.map(|it| resolve(&draft.world, "credentials", it)).transpose().and(Ok(None))
         }
         Body::Datacenter
+        | Body::Authority { .. }
         | Body::Plan(_)
         | Body::Shape { .. }
         | Body::Firewall { .. }

@@ -21,7 +21,12 @@ impl Control {
         count: u32,
     ) -> Result<Outcome, ControlError> {
         self.transact(|draft| {
-            let id = draft.world.select_unit(organization, unit)?.id;
+            let selected = draft.world.select_unit(organization, unit)?;
+            if count > 0 && draft.world.makes_images(selected) {
+                let message = format!("`{unit}` makes images; `pods build {unit}` starts a build");
+                return Err(ControlError::refused("not_an_instance", message));
+            }
+            let id = selected.id;
             recount(draft, id, |_| count)?;
             draft.concern(&[id]);
             Ok(())
@@ -38,16 +43,7 @@ impl Control {
         commit: Option<&str>,
         count: u32,
     ) -> Result<Outcome, ControlError> {
-        self.transact(|draft| {
-            let world = draft.world.clone();
-            let unit = world.select_unit(organization, unit)?;
-            let commit = world.select_commit(unit, commit)?.id;
-            let made =
-                draft.decide(|it| it.grow(unit, commit, count as usize, Origin::Hand, "by hand"));
-            draft.outcome.deployments = made.map_err(|blocked| refusal(&blocked))?;
-            Ok(())
-        })
-        .await
+        self.transact(|draft| draft.deploy(organization, unit, commit, count)).await
     }
 
     /// Stops `[POD:]UNIT[/N]` gracefully and boots it again.
@@ -85,14 +81,7 @@ impl Control {
         target: &str,
         tags: &[String],
     ) -> Result<Outcome, ControlError> {
-        if tags.len() > MAX_TAGS {
-            return Err(ControlError::refused(
-                "too_large",
-                format!("a deployment is limited to {MAX_TAGS} tags"),
-            ));
-        }
-        tags.iter().try_for_each(|tag| defaults::check_name("tag", tag))?;
-        let tags = Vec::from_iter(std::collections::BTreeSet::from_iter(tags.iter().cloned()));
+        let tags = checked_tags(tags)?;
         let detail = if tags.is_empty() {
             "no tags".to_owned()
         } else {
@@ -100,7 +89,9 @@ impl Control {
         };
         self.transact(|draft| {
             let tag = |it: &Deployment| Deployment { tags: tags.clone(), ..it.clone() };
-            edit_each(draft, (organization, target), (Action::Update, &detail), tag)
+            edit_each(draft, (organization, target), (Action::Update, &detail), tag)?;
+            draft.hand_out_builds();
+            Ok(())
         })
         .await
     }
@@ -150,7 +141,10 @@ impl Control {
             let unit = each(draft, (organization, target), |planner, unit, it| {
                 let world = planner.world.clone();
                 let place = world.commit(it.commit).zip(world.node(it.node));
-                let Some((commit, node)) = place.filter(|_| it.archived) else { return Ok(()) };
+                let Some((commit, node)) = place.filter(|_| it.archived && it.built.is_none())
+                else {
+                    return Ok(());
+                };
                 let disks = match it.disks.is_empty() {
                     true => disks::claim(&world, unit, commit, node, &it.former_disks)
                         .map_err(|it| vec![it.blocked])?,
@@ -190,6 +184,40 @@ impl Control {
         })
         .await
     }
+}
+
+impl Draft {
+    pub(crate) fn deploy(
+        &mut self,
+        organization: &str,
+        unit: &str,
+        commit: Option<&str>,
+        count: u32,
+    ) -> Result<(), ControlError> {
+        let world = self.world.clone();
+        let unit = world.select_unit(organization, unit)?;
+        let commit = world.select_commit(unit, commit)?.id;
+        let made = self.decide(|it| it.grow(unit, commit, count as usize, Origin::Hand, "by hand"));
+        self.outcome.deployments = made.map_err(|blocked| refusal(&blocked))?;
+        Ok(())
+    }
+}
+
+pub(crate) fn checked_tags(tags: &[String]) -> Result<Vec<String>, ControlError> {
+    if tags.iter().any(|it| it == "latest") {
+        return Err(ControlError::refused(
+            "name_invalid",
+            "`latest` is reserved for the newest complete build",
+        ));
+    }
+    if tags.len() > MAX_TAGS {
+        return Err(ControlError::refused(
+            "too_large",
+            format!("a deployment is limited to {MAX_TAGS} tags"),
+        ));
+    }
+    tags.iter().try_for_each(|tag| defaults::check_name("tag", tag))?;
+    Ok(Vec::from_iter(std::collections::BTreeSet::from_iter(tags.iter().cloned())))
 }
 
 pub(super) fn promote(draft: &mut Draft, deployment: &Deployment, why: &str) {

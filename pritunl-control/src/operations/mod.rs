@@ -5,6 +5,7 @@ mod deployments;
 mod disks;
 mod nodes;
 
+pub(crate) use self::deployments::checked_tags;
 use crate::control::refusal;
 use crate::draft::Draft;
 use crate::planner::Planner;

@@ -171,7 +171,8 @@ impl Planner {
                 shape: placement.shape,
                 image: placement.image,
                 wanted_image: placement.wanted_image.clone(),
-                image_digest: None,
+                image_digest: placement.wanted_image.as_ref().and_then(|it| before.built(it)),
+                built: None,
                 vpc: placement.vpc,
                 subnet: placement.subnet,
                 address: seat.address,
@@ -228,7 +229,10 @@ impl Planner {
         to: &Commit,
     ) -> Planned<()> {
         let before = self.world.clone();
-        let Some(from) = before.commit(deployment.commit).filter(|it| it.id != to.id) else {
+        let Some(from) = before
+            .commit(deployment.commit)
+            .filter(|it| it.id != to.id && deployment.built.is_none())
+        else {
             return Ok(());
         };
         let impact = Impact::between(&from.spec, &to.spec);

@@ -5,7 +5,7 @@ use pritunl_spec::{Diagnostic, Machine, MountSource, Resource as Body, UnitSpec}
 
 use super::Blocked;
 use crate::feature::demands;
-use crate::{Commit, Id, Node, Pod, Unit, WantedImage, World};
+use crate::{Commit, Feature, Id, Node, Pod, Unit, WantedImage, World};
 
 pub(crate) const MIN_MEMORY: u32 = 256;
 
@@ -72,6 +72,12 @@ impl<'w> Placement<'w> {
                     Diagnostic::error(it.code(), it.to_string()),
                 )]
             })?;
+        if wanted_image.is_none() && demands(spec).any(|it| it.0 == Feature::Systemd) {
+            let diagnostic =
+                Diagnostic::error("feature_unavailable", "`+/image/host` does not boot systemd")
+                    .with_help("use an image that does, or an input of `type: file`");
+            return Err(vec![Blocked::new(unit, "journal", diagnostic)]);
+        }
         let (processors, memory) = size(world, &spec.machine, resolved.shape.as_ref());
         Ok(Self {
             commit,

@@ -6,11 +6,15 @@ use pritunl_spec::{Kind, Reference, Resource as Body, Sensitive};
 use super::World;
 use crate::{Condition, Id, Unit};
 
+fn indexed_as(kind: Kind) -> Kind {
+    if kind == Kind::Build { Kind::Unit } else { kind }
+}
+
 impl Inventory for World {
     fn find(&self, organization: &str, kind: Kind, name: &str) -> Vec<Entry> {
         [Some(organization), None]
             .into_iter()
-            .flat_map(|owner| self.indexes.named(owner, kind, name))
+            .flat_map(|owner| self.indexes.named(owner, indexed_as(kind), name))
             .filter_map(|id| self.entry(kind, name, id))
             .collect()
     }
@@ -18,7 +22,7 @@ impl Inventory for World {
     fn names(&self, organization: &str, kind: Kind) -> Vec<String> {
         [Some(organization), None]
             .into_iter()
-            .flat_map(|owner| self.indexes.of_kind(owner, kind))
+            .flat_map(|owner| self.indexes.of_kind(owner, indexed_as(kind)))
             .filter_map(|(name, id)| Some(self.entry(kind, name, id)?.name))
             .collect()
     }
@@ -72,12 +76,16 @@ impl World {
             Kind::Pod => (None, None),
             Kind::Node => (None, Some(self.node(id)?.zone)),
             Kind::Unit => (Some(self.unit(id).filter(|unit| !unit.removed)?.pod), None),
+            Kind::Build => {
+                (Some(self.unit(id).filter(|it| !it.removed && self.makes_images(it))?.pod), None)
+            }
             _ => self.resource(id).map(|resource| (resource.pod, resource.parent))?,
         };
         let mut entry = Entry::new(id.to_string(), kind, name);
         entry.pod = pod.and_then(|pod| self.pod(pod)).map(|pod| pod.name.clone());
         entry.parent = parent.map(|parent| parent.to_string());
-        entry.any_tag = matches!(self.body(&entry), Some(Body::Image(it)) if it.registry.is_some());
+        entry.any_tag = kind == Kind::Build
+            || matches!(self.body(&entry), Some(Body::Image(it)) if it.registry.is_some());
         Some(entry)
     }
 
@@ -91,6 +99,7 @@ impl World {
             })
             .collect();
         let mut listed = resolve::Unit::new(unit.id.to_string(), &unit.name, unit.count, members);
+        listed.kind = self.commit(unit.newest).map_or(listed.kind, |it| it.spec.machine.kind);
         listed.primary =
             unit.primary.filter(|id| self.deployment(*id).is_some()).map(|id| id.to_string());
         listed

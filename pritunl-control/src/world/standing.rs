@@ -1,18 +1,18 @@
 //! How deployments are doing, and what stands in their way.
 
-use pritunl_spec::{Resource as Body, Statement};
+use pritunl_spec::{Kind, Resource as Body, Statement};
 
 use super::World;
 use crate::impact::Impact;
 use crate::{Commit, Condition, Deployment, Stage, Unit};
 
-/// A unit that a deployment waits for, by its `after`.
+/// What a deployment waits for: a unit of its `after`, or a build.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Awaited {
-    /// Its name.
+    /// The unit's name, or the build's reference.
     pub unit: String,
-    /// Whether none of its deployments is on its way to health.
+    /// Whether nothing that would end the wait is under way.
     pub hopeless: bool,
 }
 
@@ -79,6 +79,22 @@ impl World {
                 || Awaited { unit: reference.name.clone(), hopeless: all().all(is_stuck) };
             (!all().any(|it| self.is_serving(it))).then(awaited)
         })
+    }
+
+    /// The keys of every authority that shares a role with its commit.
+    pub fn ssh_keys(&self, deployment: &Deployment) -> Vec<&str> {
+        let own = self.commit(deployment.commit).map_or(&[][..], |it| &it.spec.machine.roles);
+        let organization = self.pod_of(deployment.unit).map(|it| &*it.organization);
+        let all = self
+            .indexes
+            .of_kind(organization, Kind::Authority)
+            .filter_map(|it| self.resource(it.1));
+        all.flat_map(|it| match &it.current.resource {
+            Body::Authority { roles, keys } if roles.iter().any(|it| own.contains(it)) => &keys[..],
+            _ => &[],
+        })
+        .map(String::as_str)
+        .collect()
     }
 
     /// The statements of its plan.

@@ -4,6 +4,7 @@ use std::fs::{self, File, OpenOptions};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use pritunl_control::Id;
 use rustix::fs::{Access, access};
 
 use crate::error::Doing;
@@ -97,6 +98,28 @@ impl Cgroups {
             })
             .collect()
     }
+}
+
+/// Where a machine's systemd can have a cgroup v2 folder, which needs no controllers.
+pub(crate) fn for_systemd(cgroups: Option<&Cgroups>, machine: Id) -> Option<PathBuf> {
+    let parent = match cgroups? {
+        Cgroups::V2(parent) => parent.clone(),
+        Cgroups::V1(_) => {
+            let membership = fs::read_to_string("/proc/self/cgroup").ok()?;
+            let own = membership.lines().find_map(|line| line.strip_prefix("0::/"))?;
+            Some(Path::new(ROOT).join("unified").join(own)).filter(|it| it.is_dir())?
+        }
+    };
+    Some(parent.join(format!("pods-{machine}")))
+}
+
+/// Lets `owner` make cgroups below this one, but not change its limits. Returns its entrance.
+pub(crate) fn delegate(folder: &Path, owner: u32) -> io::Result<File> {
+    fs::create_dir_all(folder)?;
+    for name in ["", "cgroup.procs", "cgroup.subtree_control", "cgroup.threads"] {
+        std::os::unix::fs::chown(folder.join(name), Some(owner), Some(owner))?;
+    }
+    OpenOptions::new().write(true).open(folder.join("cgroup.procs"))
 }
 
 fn limit(folder: &Path, limits: &[(&str, String)]) -> io::Result<()> {

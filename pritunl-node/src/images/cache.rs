@@ -12,7 +12,7 @@ use std::sync::{Mutex, PoisonError};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::tree::{Extent, Tree};
+use super::tree::{Extent, Tree, has_systemd};
 use crate::error::Doing;
 use crate::files::{self, Lifetime};
 use crate::{NodeError, RootImage};
@@ -60,7 +60,10 @@ impl Cache {
     pub(super) fn root(&self, digest: &str) -> Result<Option<RootImage>, NodeError> {
         let place = self.place(digest);
         let extent = files::load(&place.join(EXTENT), Lifetime::Durable)?;
-        Ok(extent.map(|Extent { bytes, files }| RootImage { tree: place.join(ROOT), bytes, files }))
+        Ok(extent.map(|Extent { bytes, files }| {
+            let tree = place.join(ROOT);
+            RootImage { has_systemd: has_systemd(&tree), tree, bytes, files }
+        }))
     }
 
     pub(super) fn drafts(&self) -> io::Result<PathBuf> {

@@ -14,7 +14,7 @@ use std::io::Read;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
-use pritunl_control::{Control, Deployment, WantedImage};
+use pritunl_control::{Control, Deployment, Id, Stage, WantedImage};
 use pritunl_spec::PullPolicy;
 use tokio::sync::RwLock;
 
@@ -106,6 +106,21 @@ impl ImageStore {
         Ok(imported)
     }
 
+    /// `input` is a build's root, as a tar archive.
+    pub(crate) async fn keep_build(
+        &self,
+        build: Id,
+        input: impl Read + Send + 'static,
+    ) -> Result<(), NodeError> {
+        let (shared, in_hand) =
+            (Arc::clone(&self.0), Arc::clone(&self.0.in_hand).read_owned().await);
+        let capture = move || {
+            Ok((archive::import_tar(&shared.cache, input).doing("capture its root")?, in_hand))
+        };
+        let (digest, _in_hand) = blocking(capture).await?;
+        Ok(self.0.control.build_done(build, &digest).await?)
+    }
+
     /// Forgets a name that [`list`](Self::list) gives. Deployments that have the image keep it.
     pub async fn remove(&self, organization: &str, name: &str) -> Result<(), NodeError> {
         let (shared, owned) = (Arc::clone(&self.0), (organization.to_owned(), name.to_owned()));
@@ -119,8 +134,10 @@ impl ImageStore {
         let busy = |_| NodeError::Unavailable("an image is on its way in; try again".to_owned());
         let alone = Arc::clone(&self.0.in_hand).try_write_owned().map_err(busy)?;
         let (shared, world) = (Arc::clone(&self.0), self.0.control.world());
+        let is_erased = |id| world.report(id).is_some_and(|it| it.stage == Stage::Destroyed);
+        let holders = world.deployments().filter(|it| !is_erased(it.id));
         let used: BTreeSet<_> =
-            world.deployments().filter_map(|it| it.image_digest.clone()).collect();
+            holders.flat_map(|it| [&it.image_digest, &it.built]).flatten().cloned().collect();
         blocking(move || {
             let _alone = alone;
             shared.cache.sweep(used)
@@ -152,6 +169,12 @@ impl ImageStore {
             let cached = |digest| store.0.cache.root(digest);
             if let Some(root) = recorded.as_deref().map(cached).transpose()?.flatten() {
                 return Ok(root);
+            }
+            if image.is_build() {
+                return Err(NodeError::Unavailable(format!(
+                    "its build of `{}` is not on this node",
+                    image.name
+                )));
             }
             let _in_hand = store.0.in_hand.read().await;
             let name = image.cache_name();

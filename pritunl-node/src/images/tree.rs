@@ -71,6 +71,26 @@ fn climbs_out(link: &Path, target: &Path) -> bool {
     target.components().try_fold(from, step).is_none()
 }
 
+/// The kernel follows links as if the tree were the root, as the guest's will.
+fn open_within(root: &File, path: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {
+    let (path, flags) = (Path::new(".").join(path), flags | OFlags::PATH | OFlags::CLOEXEC);
+    let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
+    loop {
+        match openat2(root, &path, flags, Mode::empty(), resolve) {
+            // Some mount or rename, anywhere on the host, raced with a `..` in a link.
+            Err(Errno::AGAIN) => {}
+            opened => return opened,
+        }
+    }
+}
+
+pub(super) fn has_systemd(tree: &Path) -> bool {
+    let init = File::open(tree)
+        .and_then(|it| Ok(open_within(&it, Path::new("sbin/init"), OFlags::empty())?));
+    let real = init.and_then(|it| fs::read_link(format!("/proc/self/fd/{}", it.as_raw_fd())));
+    real.is_ok_and(|it| it.ends_with("systemd"))
+}
+
 impl Tree {
     pub(super) fn create(path: &Path) -> io::Result<Self> {
         fs::create_dir(path)?;
@@ -87,17 +107,8 @@ impl Tree {
         statat(&self.root, name, AtFlags::SYMLINK_NOFOLLOW).is_ok()
     }
 
-    /// The kernel follows links as if the tree were the root, as the guest's will.
     fn open(&self, folder: &Path) -> Result<OwnedFd, Errno> {
-        let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
-        let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
-        loop {
-            match openat2(&self.root, Path::new(".").join(folder), flags, Mode::empty(), resolve) {
-                // Some mount or rename, anywhere on the host, raced with a `..` in a link.
-                Err(Errno::AGAIN) => {}
-                opened => return opened,
-            }
-        }
+        open_within(&self.root, folder, OFlags::DIRECTORY)
     }
 
     /// Makes the folders on the way, as a layer need not list them.

@@ -10,7 +10,7 @@ use std::path::Path;
 use std::process::{ChildStdin, Command, ExitStatus, Stdio};
 
 use pritunl_agent::protocol::{
-    DOORBELL_PORT, IMAGE_DEVICE, IMAGE_LAYERS, IMAGE_TAG, VSOCK_PORT, volume_tag,
+    DOORBELL_PORT, IMAGE_DEVICE, IMAGE_LAYERS, IMAGE_TAG, SYSTEMD, VSOCK_PORT, volume_tag,
 };
 use pritunl_net::Tap;
 use pritunl_spec::Filesystem;
@@ -141,6 +141,9 @@ fn start_monitor(
         // It comes last, so that the volumes have the same names with any image.
         let letter = ('a'..='z').nth(config.disks.len()).unwrap_or('z');
         config.command_line += &format!(" {IMAGE_DEVICE}=/dev/vd{letter}");
+        if image.has_systemd {
+            config.command_line += &format!(" {SYSTEMD}=1 systemd.show_status=error");
+        }
         config.disks.push(Disk::new(ext4::of_image(image)?, true));
     }
     config.shares =

@@ -81,7 +81,10 @@ impl Runtime for MicroVm {
         let has_xfs = self.0.host.kernel.modules_with_xfs.is_some();
         let disks = self.0.machines.disk_features().filter(|it| has_xfs || *it != Feature::Xfs);
         let host_paths = file_server::program().map(|_| Feature::HostPaths);
-        disks.chain(host_paths).chain([Feature::Limits, Feature::DiskLimits]).collect()
+        disks
+            .chain(host_paths)
+            .chain([Feature::Limits, Feature::DiskLimits, Feature::Systemd])
+            .collect()
     }
 
     fn limitations(&self) -> Vec<String> {

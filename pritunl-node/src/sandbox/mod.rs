@@ -5,7 +5,7 @@ mod probe;
 use std::collections::BTreeSet;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::sync::Arc;
 
@@ -13,6 +13,7 @@ use async_trait::async_trait;
 use pritunl_control::{Feature, Id};
 use pritunl_net::{Finding, Network, Plug};
 
+use crate::error::Doing;
 use crate::host::folder::AGENT_SOCKET;
 use crate::host::guest::{ProcessGuest, console};
 use crate::host::ids::IdPool;
@@ -47,6 +48,11 @@ fn can_size_roots() -> bool {
     loop_device::is_available() && ext4::formatter().is_ok()
 }
 
+fn systemd_cgroup(machines: &Machines, machine: Id) -> Option<PathBuf> {
+    cgroup::for_systemd(machines.cgroups.as_ref(), machine)
+        .filter(|_| machines.pool == IdPool::Host)
+}
+
 /// In a PID namespace, `reboot(2)` ends init with one of these signals.
 fn meaning(status: ExitStatus) -> End {
     match status.signal() {
@@ -70,12 +76,25 @@ fn launch(
         }
         None => Root::InFolder(folder.layers()),
     };
+    let mut command = jail::command(["/usr/bin/pci", "init", "--listen-fd", jail::LISTENER])?;
+    if machine.image.as_ref().is_some_and(|it| it.has_systemd) {
+        let cgroup = systemd_cgroup(machines, machine.id).ok_or_else(|| {
+            let needs =
+                "its image has systemd, which needs the microvm runtime, or root with cgroup v2";
+            NodeError::Unavailable(needs.to_owned())
+        })?;
+        berth.run.cgroups.push(cgroup.clone());
+        folder.record(&berth.run)?;
+        let entrance = cgroup::delegate(&cgroup, berth.ids.root()).doing("delegate a cgroup")?;
+        berth.cgroup_entrances.push(entrance);
+        command.push(c"--systemd".to_owned());
+    }
     let (console, console_end) = console()?;
     let jail = Jail {
         image: (&machines.image, machine.image.as_ref()),
         root,
         volumes: &machine.volumes,
-        command: jail::command(["/usr/bin/pci", "init", "--listen-fd", jail::LISTENER])?,
+        command,
         listener: folder.listen(AGENT_SOCKET)?.into(),
         console: console_end.as_fd(),
     };
@@ -98,6 +117,7 @@ impl Runtime for Sandbox {
         if self.0.pool == IdPool::Host && can_size_roots() {
             features.extend(self.0.disk_features());
         }
+        features.extend(systemd_cgroup(&self.0, Id::default()).map(|_| Feature::Systemd));
         features
     }
 

@@ -1,5 +1,6 @@
 //! One task for each deployment, which boots its guest, and boots it again, until told otherwise.
 
+mod build;
 mod image;
 mod session;
 
@@ -7,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pritunl_agent::{Boot, Volume, VolumeKind};
-use pritunl_control::{Awaited, Condition, Control, Id, Report, Stage};
+use pritunl_control::{Awaited, Condition, Control, Deployment, Id, Report, Stage};
 use pritunl_net::Network;
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -131,6 +132,16 @@ impl Supervisor {
         };
         let health = match awaited {
             _ if deployment.archived => {
+                // All that is wanted of a complete build is in the cache.
+                if deployment.built.is_some()
+                    && let Err(error) = self.services.runtime.erase(deployment.id).await
+                {
+                    tracing::error!(
+                        "cannot erase the root of build {}: {}",
+                        deployment.id,
+                        chain(&error)
+                    );
+                }
                 Health::new(Stage::Archived, Condition::Unknown, "archived")
             }
             _ if deployment.halted => Health::new(
@@ -139,9 +150,11 @@ impl Supervisor {
                 "its plan stopped it; a reboot starts it",
             ),
             Some(Awaited { unit, hopeless: true, .. }) => {
-                let detail = format!(
-                    "waiting for `{unit}`, which has no deployment that can become healthy"
-                );
+                let why = match unit.starts_with("+/build/") {
+                    true => "has no such build, nor one under way; `pods build` starts one",
+                    false => "has no deployment that can become healthy",
+                };
+                let detail = format!("waiting for `{unit}`, which {why}");
                 Health::new(Stage::Starting, Condition::Failing, detail)
             }
             Some(Awaited { unit, .. }) => {
@@ -233,7 +246,8 @@ impl Supervisor {
     }
 
     async fn erase(&mut self) {
-        let id = self.orders.borrow().deployment.id;
+        let Deployment { id, image_digest, built, .. } = self.orders.borrow().deployment.clone();
+        let had_image = image_digest.or(built).is_some();
         while let Err(error) = self.services.runtime.erase(id).await {
             self.report(Health::new(Stage::Stopped, Condition::Failed, chain(&error))).await;
             let shutting_down = self.shutting_down.wait_for(|it| *it);
@@ -243,6 +257,9 @@ impl Supervisor {
         }
         self.logs.erase();
         self.report(Health::new(Stage::Destroyed, Condition::Unknown, "destroyed")).await;
+        if let Some(images) = self.services.images.as_ref().filter(|_| had_image) {
+            images.tidy().await;
+        }
     }
 
     /// Tells the control plane, if it is news. Returns the revision that holds it.

@@ -5,11 +5,12 @@ use std::time::Duration;
 use pritunl_agent::{
     self as agent, Agent, Assignment, Boot, Event, Events, Exit, ProtocolError, Status,
 };
-use pritunl_control::Stage;
+use pritunl_control::{Condition, Stage};
 use pritunl_spec::Phase;
+use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 
-use super::{Supervisor, sleep_until};
+use super::{Supervisor, build, sleep_until};
 use crate::board::Progress;
 use crate::error::chain;
 use crate::health::Health;
@@ -47,6 +48,10 @@ struct Session {
     stop_due: Option<Instant>,
     /// What the guest asked for, or said that it was doing.
     exit: Option<Exit>,
+    /// A build's capture, while it runs.
+    capturing: JoinSet<Result<(), String>>,
+    /// The retries that there had been when it last began, and why it failed.
+    capture: Option<(u64, Option<String>)>,
 }
 
 impl Supervisor {
@@ -66,6 +71,8 @@ impl Supervisor {
                     progress_due: None,
                     stop_due: None,
                     exit: None,
+                    capturing: JoinSet::new(),
+                    capture: None,
                 };
                 let fault = self.converse(&mut session).await.err();
                 (session.exit, fault)
@@ -100,6 +107,10 @@ impl Supervisor {
                     None | Some(Err(ProtocolError::Io(_))) => return Ok(()),
                     Some(event) => self.hear(session, event.map_err(|it| chain(&it))?).await,
                 },
+                Some(Ok(Err(why))) = session.capturing.join_next() => {
+                    session.capture.iter_mut().for_each(|it| it.1 = Some(why.clone()));
+                    self.report_status(session).await;
+                }
                 () = sleep_until(session.progress_due) => {
                     session.progress_due = None;
                     self.report(Health::of(&session.status)).await;
@@ -185,7 +196,25 @@ impl Supervisor {
             }
         } else {
             session.progress_due = None;
-            self.report(Health::of(&session.status)).await;
+            let health = self.health(session);
+            self.report(health).await;
+        }
+    }
+
+    /// A build is never healthy. Where another guest would be, it is captured.
+    fn health(&self, session: &mut Session) -> Health {
+        let (health, orders) = (Health::of(&session.status), self.orders.borrow());
+        if !orders.is_build || health.condition != Condition::Healthy {
+            return health;
+        }
+        if session.capture.as_ref().is_none_or(|it| it.1.is_some() && it.0 < self.retries) {
+            let (agent, images) = (session.agent.clone(), self.services.images.clone());
+            session.capturing.spawn(build::capture(agent, images, orders.deployment.id));
+            session.capture = Some((self.retries, None));
+        }
+        match session.capture.as_ref().and_then(|it| it.1.as_ref()) {
+            Some(why) => Health::new(Stage::Running, Condition::Failed, why),
+            None => Health::new(Stage::Running, Condition::Unknown, "capturing its root"),
         }
     }
 

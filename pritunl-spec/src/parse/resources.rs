@@ -116,7 +116,7 @@ impl Keyword for Declarable {
         ("address", Self(Kind::Address, &[])),
         ("domain", Self(Kind::Domain, &[])),
         ("plan", Self(Kind::Plan, &["statements"])),
-        ("authority", Self(Kind::Authority, &[])),
+        ("authority", Self(Kind::Authority, &["roles", "keys"])),
         ("config", Self(Kind::Config, &[])),
         ("block", Self(Kind::Block, &[])),
     ];
@@ -176,6 +176,13 @@ fn resource(kind: Kind, table: &Table) -> Option<Resource> {
             ingress: firewall::ingress(table),
             roles: table.require("roles", Code::KeyMissing, "[web]")?.list(|role| role.label()),
         },
+        Kind::Authority => {
+            let keys = table.require("keys", Code::KeyMissing, "[ssh-ed25519 AAAA...]");
+            let keys = keys.map(|it| it.list(public_key));
+            let roles =
+                table.require("roles", Code::KeyMissing, "[web]")?.list(|role| role.label());
+            Resource::Authority { roles, keys: keys? }
+        }
         Kind::Secret => secret::secret(table)?,
         Kind::Certificate => secret::certificate(table)?,
         Kind::Disk => {
@@ -216,6 +223,20 @@ fn registry(field: Field) -> Option<RegistryImage> {
     let refuse =
         |why| field.complain(Code::ValueInvalid, format!("`registry` names no image: {why}"), help);
     field.written().parse().map_err(refuse).ok()
+}
+
+/// The text is not shown, as it may be a private key.
+fn public_key(field: Field) -> Option<String> {
+    let parse = |text: &str| {
+        let is_key = text.split(' ').any(|it| it.starts_with("AAAA"));
+        (is_key && !text.trim().contains(char::is_control)).then(|| text.trim().to_owned())
+    };
+    field.secret(true).parse(
+        Code::ValueInvalid,
+        "one public SSH key",
+        "paste the line of its `.pub` file",
+        parse,
+    )
 }
 
 fn statement(field: Field) -> Option<Statement> {

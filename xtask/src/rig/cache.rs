@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-pub(super) struct Cache {
+pub(crate) struct Cache {
     root: PathBuf,
 }
 
 impl Cache {
-    pub(super) fn open() -> Result<Self> {
+    pub(crate) fn open() -> Result<Self> {
         let base = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|it| it.is_absolute());
         let base = base.or_else(|| Some(env::home_dir()?.join(".cache")));
         let root = base.context("there is no home folder for the cache")?.join("pods");
@@ -20,14 +20,14 @@ impl Cache {
         Ok(Self { root })
     }
 
-    pub(super) fn path(&self, name: &str, inputs: impl Hash) -> PathBuf {
+    pub(crate) fn path(&self, name: &str, inputs: impl Hash) -> PathBuf {
         let mut hasher = DefaultHasher::new();
         inputs.hash(&mut hasher);
         self.root.join(format!("{name}-{:016x}", hasher.finish()))
     }
 
     /// The folder for these inputs. If it is missing, one process fills it while the others wait.
-    pub(super) fn folder(
+    pub(crate) fn folder(
         &self,
         name: &str,
         inputs: impl Hash,

@@ -50,14 +50,28 @@ impl ProcessExecutor {
         self.add_task(job, command, Program::Probe(printed))
     }
 
-    /// It starts at the file's present end, so that a reboot repeats nothing.
+    /// It starts at a file's present end, so that a reboot repeats nothing.
     pub(super) fn start_following(&mut self, job: Job, input: &Input) -> io::Result<()> {
-        let InputSource::File { path } = &input.source else {
-            return Err(not_installed("systemd"));
-        };
-        let start = format!("+{}", fs::metadata(path).map_or(0, |it| it.len()) + 1);
-        let mut command = self.program("tail")?;
-        command.args(["-c", &start, "-F", path]).stderr(Stdio::null());
+        let mut command;
+        match &input.source {
+            InputSource::File { path } => {
+                let start = format!("+{}", fs::metadata(path).map_or(0, |it| it.len()) + 1);
+                command = self.program("tail")?;
+                command.args(["-c", &start, "-F", path]);
+            }
+            InputSource::Systemd { unit } if Path::new("/run/systemd/system").exists() => {
+                command = self.program("journalctl")?;
+                command.args([
+                    "--boot",
+                    "--follow",
+                    "--lines=all",
+                    "--output=cat",
+                    &format!("--unit={unit}"),
+                ]);
+            }
+            _ => return Err(not_installed("systemd")),
+        }
+        command.stderr(Stdio::null());
         command.stdout(self.output.open(job, input.key.clone())?);
         self.add_task(job, command, Program::Follower)
     }

@@ -2,6 +2,8 @@
 
 use std::fs;
 use std::io;
+use std::path::Path;
+use std::process::Command;
 
 use crate::{Boot, Interface};
 
@@ -26,6 +28,13 @@ pub(super) fn configure(boot: &Boot) -> Vec<String> {
     if let Some(network) = network.filter(|network| !network.name_servers.is_empty()) {
         let lines = network.name_servers.iter().map(|server| format!("nameserver {server}\n"));
         write("/etc/resolv.conf", &|_| lines.clone().collect::<String>().into_bytes());
+    }
+    // A build has had its keys taken out, and not every system makes new ones.
+    if Path::new("/etc/ssh/sshd_config").exists()
+        && !Path::new("/etc/ssh/ssh_host_ecdsa_key").exists()
+    {
+        let made = Command::new("/usr/bin/ssh-keygen").arg("-A").output();
+        problems.extend(made.err().map(|error| format!("cannot make SSH host keys: {error}")));
     }
     problems
 }

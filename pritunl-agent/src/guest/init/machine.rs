@@ -25,27 +25,11 @@ pub(super) struct Machine(());
 
 impl Machine {
     /// Takes charge of the process.
-    #[allow(unsafe_code)]
     pub(super) fn claim() -> io::Result<Self> {
         if !getpid().is_init() {
             return Err(io::Error::other("this process is not PID 1"));
         }
-        // SAFETY: with this flag the call closes nothing; it only keeps descriptors from children.
-        unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) };
-
-        // Blocks open their scripts through /proc/1/fd.
-        set_dumpable_behavior(DumpableBehavior::Dumpable)?;
-        umask(Mode::from_raw_mode(0o022));
-        let mut files = getrlimit(Resource::Nofile);
-        files.current = files.current.max(files.maximum.min(Some(65_536)));
-        let _ = setrlimit(Resource::Nofile, files);
-        #[cfg(target_env = "gnu")]
-        // SAFETY: it sets a tunable of the allocator. A fixed one returns large buffers to the
-        // kernel, where the adaptive default would keep them for good.
-        unsafe {
-            libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10)
-        };
-        Ok(Self(()))
+        prepare_process().map(Self)
     }
 
     /// Takes charge of the listening socket that the process inherited.
@@ -96,9 +80,7 @@ impl Machine {
 
     /// Unmounting writes each filesystem out. A global `sync` would flush a sandbox's whole host.
     pub(super) fn unmount_all(&self) {
-        let table = fs::read("/proc/self/mounts").unwrap_or_default();
-        let lines = table.rsplit(|&byte| byte == b'\n');
-        for path in lines.filter_map(|line| line.split(|&byte| byte == b' ').nth(1)).map(unescape) {
+        for (path, _) in mounts() {
             let is_system = ["/proc", "/sys", "/dev"].iter().any(|it| path.starts_with(it));
             // Unmounting the root would remount it read-only, perhaps for the host too.
             if !is_system && path.parent().is_some() {
@@ -114,6 +96,37 @@ impl Machine {
             Exit::Reboot => RebootCommand::Restart,
         });
     }
+}
+
+/// Readies this process to be the agent.
+#[allow(unsafe_code)]
+pub(super) fn prepare_process() -> io::Result<()> {
+    // SAFETY: with this flag the call closes nothing; it only keeps descriptors from children.
+    unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) };
+
+    // Blocks open their scripts through /proc/PID/fd.
+    set_dumpable_behavior(DumpableBehavior::Dumpable)?;
+    umask(Mode::from_raw_mode(0o022));
+    let mut files = getrlimit(Resource::Nofile);
+    files.current = files.current.max(files.maximum.min(Some(65_536)));
+    let _ = setrlimit(Resource::Nofile, files);
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it sets a tunable of the allocator. A fixed one returns large buffers to the
+    // kernel, where the adaptive default would keep them for good.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10)
+    };
+    Ok(())
+}
+
+/// Each mount's place and type, the newest first.
+pub(in crate::guest) fn mounts() -> Vec<(PathBuf, String)> {
+    let table = fs::read("/proc/self/mounts").unwrap_or_default();
+    let mount = |line: &[u8]| {
+        let mut fields = line.split(|&byte| byte == b' ').skip(1);
+        Some((unescape(fields.next()?), String::from_utf8_lossy(fields.next()?).into_owned()))
+    };
+    table.rsplit(|&byte| byte == b'\n').filter_map(mount).collect()
 }
 
 /// A child that has ended, left unreaped. It fails when there are no children.

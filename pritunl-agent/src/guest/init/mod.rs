@@ -12,6 +12,7 @@ mod network;
 mod session;
 mod sessions;
 mod supervisor;
+pub(super) mod systemd;
 mod volumes;
 mod vsock;
 
@@ -22,18 +23,23 @@ use std::time::{Duration, Instant};
 use rustix::process::Signal;
 
 use self::machine::Machine;
+pub(super) use self::machine::mounts;
 use self::supervisor::{SetUp, Supervisor};
 use super::poll::Watch;
 use super::signals::SignalQueue;
+use crate::protocol::SYSTEMD;
 use crate::{Boot, Exit};
 
 /// How long killed processes have to go. One stuck in the kernel never does.
 const KILL_PATIENCE: Duration = Duration::from_secs(2);
 
 /// Runs a guest whose root and channel the host has prepared.
-pub(super) fn run(listener: RawFd) -> io::Result<()> {
+pub(super) fn run(listener: RawFd, has_systemd: bool) -> io::Result<()> {
     let machine = Machine::claim()?;
     let listener = machine.inherit(listener)?;
+    if has_systemd {
+        return systemd::hand_over(listener, false);
+    }
     run_to_the_end(machine, listener, set_up, || {})
 }
 
@@ -41,6 +47,9 @@ pub(super) fn run(listener: RawFd) -> io::Result<()> {
 pub(super) fn run_virtual_machine() -> io::Result<()> {
     let machine = Machine::claim()?;
     let disk = early::switch_to_root()?;
+    if std::env::var_os(SYSTEMD).is_some() {
+        return systemd::hand_over(vsock::listen_for_host()?, true);
+    }
     let set_up: SetUp = |boot| volumes::mount(&boot.volumes).and_then(|()| set_up(boot));
     run_to_the_end(machine, vsock::listen_for_host()?, set_up, || disk.close())
 }

@@ -143,7 +143,17 @@ impl Supervisor {
         let mut executor = ProcessExecutor::new(STATE_DIRECTORY);
         match (self.set_up)(boot) {
             Ok(problems) => problems.iter().for_each(|problem| executor.note(problem)),
-            Err(error) => return self.failure = Some(error),
+            Err(error) => {
+                executor.note(&error.to_string());
+                executor
+                    .output
+                    .backlog
+                    .pop()
+                    .into_iter()
+                    .for_each(|it| self.link.send(&GuestMessage::Logs(it)));
+                self.link.flush_until(Instant::now() + FAREWELL_PATIENCE);
+                return self.failure = Some(error);
+            }
         }
         // Running `initial` twice can destroy data, so doubt counts as having run it.
         let saved = executor.load().unwrap_or_else(|error| {
@@ -186,9 +196,13 @@ impl Supervisor {
         self.report();
     }
 
+    pub(super) fn exit(&self) -> Exit {
+        self.requested.unwrap_or(Exit::PowerOff)
+    }
+
     /// Tells the host how the guest ends.
     pub(super) fn say_farewell(&mut self) -> Exit {
-        let exit = self.requested.unwrap_or(Exit::PowerOff);
+        let exit = self.exit();
         self.link.send(&GuestMessage::Exiting(exit));
         self.link.flush_until(Instant::now() + FAREWELL_PATIENCE);
         exit
