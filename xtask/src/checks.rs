@@ -1,10 +1,12 @@
 //! What CI runs.
 
-use anyhow::Result;
+use std::thread;
+
+use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
 use crate::kvm_tests::{self, Suite};
-use crate::{debian_image, packages};
+use crate::{debian_image, packages, rig};
 
 /// The libraries whose seams must build without their backends.
 const WITH_FEATURES: [&str; 7] = [
@@ -26,10 +28,17 @@ const LIMITS: &str = "sandbox::limits";
 
 pub(crate) fn ci(shell: &Shell) -> Result<()> {
     packages::install(shell, packages::FOR_TESTS)?;
-    shell.set_var("PODS_TEST_DEBIAN", debian_image::get(shell)?);
-    lint_rust(shell)?;
     lint_python(shell)?;
-    cmd!(shell, "cargo test --locked --workspace --no-fail-fast").run()?;
+    thread::scope(|scope| {
+        // Downloads and the kernel's build fill the time in which cargo leaves a processor idle.
+        let [for_image, for_rig] = [shell.clone(), shell.clone()];
+        let image = scope.spawn(move || debian_image::get(&for_image));
+        let kernels = scope.spawn(move || rig::prepare(&for_rig));
+        lint_rust(shell)?;
+        shell.set_var("PODS_TEST_DEBIAN", image.join().ok().context("a worker panicked")??);
+        cmd!(shell, "cargo test --locked --workspace --no-fail-fast").run()?;
+        kernels.join().ok().context("a worker panicked")?.map(drop)
+    })?;
     let quick = SLOW_ON_MICROVMS.map(|it| ["--skip", it]).concat();
     let suites =
         [Suite { target: "microvm", options: &quick }, Suite { target: "guests", options: &[] }];
@@ -51,13 +60,18 @@ pub(crate) fn slow(shell: &Shell) -> Result<()> {
 fn lint_rust(shell: &Shell) -> Result<()> {
     cmd!(shell, "cargo fmt --all --check").run()?;
     cmd!(shell, "cargo clippy --locked --workspace --all-targets --test guests --test microvm -- --deny warnings").run()?;
+    let fuzz = &["--manifest-path", "fuzz/Cargo.toml"];
+    cmd!(shell, "cargo fmt {fuzz...} --check").run()?;
+    cmd!(shell, "cargo clippy {fuzz...} --target-dir target -- --deny warnings").run()?;
+    Ok(())
+}
+
+/// Each library as an embedder may take it: without its backends, and by its documentation.
+pub(crate) fn lint_libraries(shell: &Shell) -> Result<()> {
     for library in WITH_FEATURES {
         cmd!(shell, "cargo clippy --package {library} --no-default-features -- --deny warnings")
             .run()?;
     }
-    let fuzz = &["--manifest-path", "fuzz/Cargo.toml"];
-    cmd!(shell, "cargo fmt {fuzz...} --check").run()?;
-    cmd!(shell, "cargo clippy {fuzz...} --target-dir target -- --deny warnings").run()?;
     let libraries = cmd!(shell, "cargo doc --workspace --no-deps --lib --exclude pods");
     Ok(libraries.env("RUSTDOCFLAGS", "--deny warnings").run()?)
 }

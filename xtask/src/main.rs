@@ -50,6 +50,7 @@ fn main() -> Result<ExitCode> {
         Task::Ci => checks::ci(&shell),
         Task::Full => {
             checks::ci(&shell)?;
+            checks::lint_libraries(&shell)?;
             checks::slow(&shell)?;
             fuzz::run(&shell, 30)
         }

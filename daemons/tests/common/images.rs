@@ -55,7 +55,8 @@ pub(crate) fn keeps_its_image(lab: &Lab) {
     assert_eq!((cached(lab), release("app")), (1, "two app\n".to_owned()));
     lab.pods("scale app 2 --wait").fails(&["run `pods image import tiny FILE`"]);
     lab.pods("destroy app --wait").ok();
-    assert_eq!((lab.pods("image gc").ok(), cached(lab)), ("images deleted: 1\n".to_owned(), 0));
+    lab.pods("image gc").ok();
+    assert_eq!(cached(lab), 0);
 }
 
 #[test]

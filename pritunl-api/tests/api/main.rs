@@ -6,7 +6,7 @@ mod wait;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use pritunl_api::{Client, Daemon, MemoryDisks, MemoryGuests, PodUpload, Server};
+use pritunl_api::{Client, Daemon, MemoryDisks, MemoryGuests, MemoryImages, PodUpload, Server};
 use pritunl_control::{Control, MemoryStore, NodeOffer, SealingKey};
 use pritunl_spec::SourceFile;
 
@@ -29,7 +29,8 @@ async fn rig() -> Rig {
     control.register_node(NodeOffer::new("local", "local", "memory")).await.unwrap();
     let guests = Arc::new(MemoryGuests::default());
     let server = Server::new(control.clone(), guests.clone(), Daemon::new("memory"))
-        .with_disks(Arc::new(MemoryDisks::default()));
+        .with_disks(Arc::new(MemoryDisks::default()))
+        .with_images(Arc::new(MemoryImages::default()));
     tokio::spawn(server.clone().serve(tokio::net::UnixListener::bind(&socket).unwrap()));
     let client = Client::new(&socket, "acme");
     let ids = client.apply("shop", &web("")).await.unwrap().deployments;

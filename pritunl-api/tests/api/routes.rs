@@ -161,6 +161,18 @@ async fn a_disks_contents_have_no_limit_and_only_its_organisation_gets_them() {
 }
 
 #[tokio::test]
+async fn an_image_is_known_by_its_whole_name_and_to_its_organisation_only() {
+    let rig = rig().await;
+    let pulled = rig.client.pull_image("team/app", |_, _| {}).await.unwrap();
+    assert_eq!(pulled.name, "docker.io/team/app:latest");
+    assert_eq!(Client::new(&rig.socket, "rival").images().await.unwrap(), []);
+    assert_eq!(problem(rig.client.pull_image("undeclared", |_, _| {}).await).code, "not_found");
+    assert_eq!(rig.client.images().await.unwrap(), [pulled]);
+    rig.client.remove_image("team/app:latest").await.unwrap();
+    assert_eq!(rig.client.images().await.unwrap(), []);
+}
+
+#[tokio::test]
 async fn logs_keep_any_text() {
     let rig = rig().await;
     let lines = ["first", "\"é\"\r\n\0", ""].map(|it| LogLine::new(Default::default(), "pci", it));

@@ -46,6 +46,8 @@ struct Shared {
     cache: Cache,
     /// Shared by all who have an image in hand that no name or deployment holds yet.
     in_hand: Arc<RwLock<()>>,
+    /// So that one sweep waits for another, where it would give up on a pull.
+    sweeping: tokio::sync::Mutex<()>,
     /// By organisation and name.
     turns: Mutex<BTreeMap<(String, String), Weak<Turn>>>,
 }
@@ -59,8 +61,8 @@ struct Turn {
 
 impl ImageStore {
     pub(crate) fn new(control: Control, folder: PathBuf) -> Self {
-        let (in_hand, turns) = Default::default();
-        Self(Arc::new(Shared { control, cache: Cache::new(folder), in_hand, turns }))
+        let (in_hand, sweeping, turns) = Default::default();
+        Self(Arc::new(Shared { control, cache: Cache::new(folder), in_hand, sweeping, turns }))
     }
 
     /// What an organisation has pulled or imported, by name.
@@ -131,6 +133,7 @@ impl ImageStore {
 
     /// Deletes the images that no name and no deployment holds, and returns how many.
     pub async fn collect_garbage(&self) -> Result<usize, NodeError> {
+        let _sweeping = self.0.sweeping.lock().await;
         let busy = |_| NodeError::Unavailable("an image is on its way in; try again".to_owned());
         let alone = Arc::clone(&self.0.in_hand).try_write_owned().map_err(busy)?;
         let (shared, world) = (Arc::clone(&self.0), self.0.control.world());

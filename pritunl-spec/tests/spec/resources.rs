@@ -57,6 +57,10 @@ fn problems_have_codes_and_places() {
         ("kind: disk\nname: d\nfilesystem: ntfs".into(), "2:7 key_missing, 3:13 value_invalid"),
         ("kind: certificate\nname: c\nkey: key.pem".into(), "3:6 certificate_invalid"),
         ("kind: plan\nname: p\nstatements: [IF 1 > x]".into(), "3:14 statement_invalid"),
+        (
+            "kind: image\nname: i\nregistry: A\npullPolicy: x".into(),
+            "3:11 value_invalid, 4:13 value_invalid",
+        ),
         (vpc.replace(".0/", ".1/"), "3:10 network_invalid"),
         (vpc.replace("10.", "010."), "3:10 network_invalid"),
         (format!("{vpc}network6: fd00::/48"), "4:11 network_invalid"),
@@ -96,6 +100,8 @@ fn no_problem_shows_a_secret() {
         "data: {swordfish: 1, swordfish: 2}",
         "data: {swordfish: \"open}",
         "---\nswordfish",
+        "---\nkind: image\nname: i\nregistry: me:swordfish@host.example/a",
+        "---\nkind: authority\nname: a\nroles: [a]\nkeys: [swordfish]",
         "---\nname: a\nkind: secret\n  swordfish",
         "---\nkind: certificate\nname: c\nkey: swordfish",
     ] {
