@@ -190,11 +190,17 @@ mod tests {
         header.set_size(1 << 40);
         header.set_cksum();
         let zeros = zstd::encode_all(&vec![0; 8 << 20][..], 1).unwrap().repeat(40);
+        let names = [0, 1, 2, 3, 4, 5, 6]
+            .map(|n| (format!("{n}{}", "/a".repeat(40)), format!("{}", n + 1)));
+        let deep = names
+            .each_ref()
+            .map(|(below, next)| [(Directory, &**below, ""), (Symlink, &**next, &**below)]);
         let whole = layer(&[(Regular, "a", &"x".repeat(2000))]);
         for (bytes, expected) in [
             ([zstd::encode_all(&header.as_bytes()[..], 1).unwrap(), zeros].concat(), "100 times"),
             (layer(&[(XHeader, "a", &"x".repeat(2 << 20)), (Regular, "a", "")]), "limit of 1 MiB"),
             (whole[..512 + 1999].to_vec(), "cut short"),
+            (layer(&deep.concat()), "folders deep"),
         ] {
             let folder = tempfile::tempdir().unwrap();
             let error = unpack(&folder.path().join("root"), vec![bytes]).unwrap_err();

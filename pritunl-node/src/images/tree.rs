@@ -46,8 +46,20 @@ struct Place<'a>(OwnedFd, &'a OsStr);
 
 impl Place<'_> {
     fn path(&self) -> PathBuf {
-        Path::new(&format!("/proc/self/fd/{}", self.0.as_raw_fd())).join(self.1)
+        path_of(&self.0).join(self.1)
     }
+}
+
+fn path_of(opened: &impl AsRawFd) -> PathBuf {
+    format!("/proc/self/fd/{}", opened.as_raw_fd()).into()
+}
+
+fn depth_of(folder: &impl AsRawFd) -> io::Result<usize> {
+    Ok(path_of(folder).read_link()?.iter().count())
+}
+
+fn too_deep() -> io::Error {
+    invalid(format!("a path is over {MAX_DEPTH} folders deep"))
 }
 
 /// The path from the root, which may be empty.
@@ -56,7 +68,7 @@ fn clean(path: &[u8]) -> io::Result<PathBuf> {
     if parts.clone().any(|it| it == Component::ParentDir) {
         return Err(invalid("a path has `..` in it"));
     } else if parts.clone().count() > MAX_DEPTH {
-        return Err(invalid(format!("a path is over {MAX_DEPTH} folders deep")));
+        return Err(too_deep());
     }
     Ok(parts.filter(|it| matches!(it, Component::Normal(_))).collect())
 }
@@ -87,7 +99,7 @@ fn open_within(root: &File, path: &Path, flags: OFlags) -> Result<OwnedFd, Errno
 pub(super) fn has_systemd(tree: &Path) -> bool {
     let init = File::open(tree)
         .and_then(|it| Ok(open_within(&it, Path::new("sbin/init"), OFlags::empty())?));
-    let real = init.and_then(|it| fs::read_link(format!("/proc/self/fd/{}", it.as_raw_fd())));
+    let real = init.and_then(|it| path_of(&it).read_link());
     real.is_ok_and(|it| it.ends_with("systemd"))
 }
 
@@ -116,14 +128,22 @@ impl Tree {
         let parent = path.parent().unwrap_or(path);
         if self.open(parent).err() == Some(Errno::NOENT) {
             let place = self.place(parent)?;
-            mkdirat(&place.0, place.1, Mode::from(0o755)).map_err(|error| match error {
-                Errno::EXIST => invalid("it lies behind a link that leads out of the image"),
-                error => error.into(),
-            })?;
+            self.make_folder(&place)?;
             chmodat(&place.0, place.1, Mode::from(0o755), AtFlags::empty())?;
             self.note(&place)?;
         }
         Ok(Place(self.open(parent)?, path.file_name().unwrap_or(OsStr::new("."))))
+    }
+
+    /// Links can make a short path deep, and removing a tree takes stack for each level.
+    fn make_folder(&self, place: &Place<'_>) -> io::Result<()> {
+        if depth_of(&place.0)? >= depth_of(&self.root)? + MAX_DEPTH {
+            return Err(too_deep());
+        }
+        mkdirat(&place.0, place.1, Mode::from(0o700)).map_err(|error| match error {
+            Errno::EXIST => invalid("it lies behind a link that leads out of the image"),
+            error => error.into(),
+        })
     }
 
     fn note(&mut self, place: &Place<'_>) -> io::Result<()> {
@@ -168,7 +188,7 @@ impl Tree {
         let private = Mode::from(0o600);
         match kind {
             EntryType::Directory if is_folder == Some(true) => {}
-            EntryType::Directory => mkdirat(&place.0, place.1, Mode::from(0o700))?,
+            EntryType::Directory => self.make_folder(&place)?,
             EntryType::Fifo => mknodat(&place.0, place.1, FileType::Fifo, private, 0)?,
             EntryType::Symlink if climbs_out(&path, Path::new(OsStr::from_bytes(&target))) => {
                 return Err(invalid("the link leads out of the image"));
