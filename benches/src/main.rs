@@ -3,6 +3,7 @@
 #![allow(clippy::print_stdout, clippy::print_stderr)]
 
 mod host;
+mod images;
 mod isolation;
 mod monitor;
 mod nomad;
@@ -28,6 +29,8 @@ enum Comparison {
     Monitor(monitor::Options),
     /// The cost of a change among 200 sandboxes, beside its cost among 20
     Scale(setup::Setup),
+    /// Pulling an image, beside skopeo and umoci; starting from 2 GB, beside 200 MB
+    Images(setup::Setup),
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -36,6 +39,7 @@ async fn main() -> ExitCode {
         Comparison::Nomad(options) => options.run().await,
         Comparison::Monitor(options) => options.run().await,
         Comparison::Scale(setup) => scale::run(&setup).await,
+        Comparison::Images(setup) => images::run(&setup).await,
     };
     result.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");

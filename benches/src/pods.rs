@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use futures_util::stream::BoxStream;
@@ -38,7 +38,7 @@ pub(crate) async fn build() -> Result<PathBuf> {
 pub(crate) struct Pods {
     program: PathBuf,
     home: PathBuf,
-    client: Client,
+    pub(crate) client: Client,
     /// The socket is named through this, as a socket's address is too short for a deep folder.
     _folder: File,
 }
@@ -93,6 +93,26 @@ impl Pods {
         let running = stamped(self.follow(&outcome.deployments).await?.0, name).await?;
         self.settle(&outcome).await?;
         Ok(running.duration_since(asked)?)
+    }
+
+    /// From applying a new pod with no blocks, on an image in a registry, to its being healthy.
+    pub(crate) async fn time_start_from(&self, name: &str, image: &str) -> Result<Duration> {
+        let text = unit(name, 1, false).replace("+/image/host", "+/image/it");
+        let yaml = text.split_inclusive("\n```\n").next().unwrap_or_default();
+        let resources = format!("kind: image\nname: it\nregistry: {image}");
+        let files =
+            vec![SourceFile::new("it.md", yaml), SourceFile::new("resources.yaml", resources)];
+        let asked = Instant::now();
+        self.settle(&self.client.apply(name, &PodUpload::new(files)).await?).await?;
+        let time = asked.elapsed();
+        self.remove(name).await.map(|()| time)
+    }
+
+    /// The most MiB that the daemon has had resident, once it has pulled an image.
+    pub(crate) async fn peak_of_pull(&self, image: &str) -> Result<f64> {
+        self.client.pull_image(image, |_, _| {}).await?;
+        let daemon = procfs::process::Process::new(self.client.daemon().await?.pid.try_into()?)?;
+        Ok(daemon.status()?.vmhwm.context("the daemon has no memory")? as f64 / 1024.0)
     }
 
     /// Starts deployments whose reload block prints the secret of their name, and follows the first.

@@ -25,6 +25,17 @@ impl Boot {
     pub fn new(hostname: impl Into<String>) -> Self {
         Self { hostname: hostname.into(), network: None, volumes: Vec::new() }
     }
+
+    /// Its name as one DNS label: up to 63 letters, digits and inner hyphens.
+    pub fn valid_hostname(&self) -> String {
+        let name =
+            self.hostname.replace(|it: char| !it.is_ascii_alphanumeric(), "-").to_ascii_lowercase();
+        let name = name.trim_start_matches('-');
+        match name[..name.len().min(63)].trim_end_matches('-') {
+            "" => "guest".to_owned(),
+            name => name.to_owned(),
+        }
+    }
 }
 
 /// Storage beside the root.

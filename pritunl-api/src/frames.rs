@@ -13,6 +13,8 @@ use crate::{ExecInput, ExecOutput};
 
 /// The value of the `Upgrade` header.
 pub(crate) const PROTOCOL: &str = "pods-exec.1";
+/// That of a connection to a screen, which has no frames of ours.
+pub(crate) const SCREEN_PROTOCOL: &str = "rfb";
 const MAX_DATA: usize = 1 << 20;
 
 pub(crate) trait Frame: Sized + Send + 'static {

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, future};
 use pritunl_control::Id;
+use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::{ExecInput, ExecOutput, ExecRequest, LogLine, LogOptions, Problem};
 
@@ -28,12 +29,22 @@ pub trait Guests: Send + Sync {
         options: LogOptions,
     ) -> Result<BoxStream<'static, Vec<LogLine>>, Problem>;
 
+    /// Opens a VNC connection to a deployment's screen.
+    async fn screen(&self, _deployment: Id) -> Result<Box<dyn Screen>, Problem> {
+        Err(Problem::new("no_screen", "it has no screen"))
+    }
+
     /// Waits until firewalls and views show the control plane's state at this revision.
     async fn caught_up(&self, revision: u64);
 
     /// Waits until no guest has a reload running or due.
     async fn settled(&self);
 }
+
+/// A connection to a VNC server that asks for no password.
+pub trait Screen: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Screen for T {}
 
 /// [`Guests`] for tests: every command is `cat`, and the logs are what the test put there.
 #[derive(Debug, Default)]

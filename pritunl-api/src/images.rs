@@ -42,6 +42,10 @@ pub enum ImageFormat {
     Tar,
     /// An OCI image layout in a plain tar archive.
     Oci,
+    /// A whole disk, byte for byte.
+    Raw,
+    /// A whole disk in QEMU's format.
+    Qcow2,
 }
 
 /// News of a pull. The last is `Done` or `Failed`.

@@ -40,7 +40,7 @@ mod wire;
 pub use client::{Client, ClientError};
 pub use disks::{ByteStream, DiskStatus, Disks, MemoryDisks, Snapshot};
 pub use exec::{ExecInput, ExecOutput, ExecRequest, Terminal};
-pub use guests::{Guests, MemoryGuests};
+pub use guests::{Guests, MemoryGuests, Screen};
 pub use images::{Image, ImageFormat, Images, MemoryImages, PullEvent};
 pub use pritunl_control::{Backup, DiskForm, RolloutOptions, RolloutState, Strategy};
 #[cfg(feature = "server")]

@@ -126,6 +126,10 @@ pub struct DeploymentStatus {
     pub private_ips6: Vec<IpAddr>,
     /// The addresses by which its node reaches it.
     pub host_ips: Vec<IpAddr>,
+    /// Its public IPv4 addresses.
+    pub public_ips: Vec<IpAddr>,
+    /// Its public IPv6 addresses.
+    pub public_ips6: Vec<IpAddr>,
     /// The ports that it answers on at its node.
     pub node_ports: Vec<NodePort>,
     /// The disks that it holds, such as `data/0`.

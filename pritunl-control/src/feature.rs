@@ -1,7 +1,9 @@
 //! What a unit can ask for that not every node can honour.
 
-use pritunl_spec::{CloudType, InputSource, Mount, MountSource, UnitKind, UnitSpec};
+use pritunl_spec::{InputSource, Mount, MountSource, UnitKind, UnitSpec};
 use serde::{Deserialize, Serialize};
+
+use crate::FullMachine;
 
 /// Something that a unit may ask for and a node may offer. Asking without an offer is an error.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -14,10 +16,18 @@ pub enum Feature {
     DiskSize,
     /// `hostAddress: true`.
     HostAddress,
-    /// `uefi`, `secureBoot`, `tpm`, `vnc`, `gui`, `dhcpServer`, and a `cloudType` but `linux`.
+    /// `uefi`, `secureBoot`, `tpm`, `vnc`, and disk images.
     FullMachine,
-    /// `publicAddress` and `publicAddress6`.
+    /// `uefi`, which disk images have unless it is turned off.
+    Uefi,
+    /// `tpm`.
+    Tpm,
+    /// `gui`.
+    Desktop,
+    /// `publicAddress`.
     PublicAddress,
+    /// `publicAddress6`.
+    PublicAddress6,
     /// Mounts of disks.
     Disks,
     /// Disks with a size and a file system. Without this they are plain folders.
@@ -45,8 +55,14 @@ impl Feature {
             Self::Limits => "the microvm runtime, root, or a delegated cgroup v2 folder",
             Self::DiskSize => "the microvm runtime, or root with loop devices and mkfs.ext4",
             Self::HostAddress => "a daemon that runs as root",
-            Self::FullMachine => "the qemu runtime, which this version of Pods does not have",
-            Self::PublicAddress => "address blocks, which this version of Pods does not have",
+            Self::FullMachine => {
+                "the qemu runtime: QEMU, and KVM or a daemon started with `--emulate`"
+            }
+            Self::Uefi => "OVMF on the host (ovmf)",
+            Self::Tpm => "swtpm on the host",
+            Self::Desktop => "a desktop, which no runtime has; `vnc: true` shows the screen",
+            Self::PublicAddress => "a daemon that runs as root",
+            Self::PublicAddress6 => "a daemon that runs as root, on a host that forwards IPv6",
             Self::Disks => "a node with somewhere to keep disks",
             Self::DiskImages => "the microvm runtime, or root with loop devices and mkfs.ext4",
             Self::Xfs => "mkfs.xfs on the host (xfsprogs), and a kernel with XFS",
@@ -64,33 +80,38 @@ impl Feature {
 
 /// Each feature that the file asks for, with the path of the key that asks. A default asks for
 /// nothing.
-pub(crate) fn demands(spec: &UnitSpec) -> impl Iterator<Item = (Feature, &'static str)> {
+pub(crate) fn demands(
+    spec: &UnitSpec,
+    full: Option<FullMachine>,
+) -> impl Iterator<Item = (Feature, &'static str)> {
     let machine = &spec.machine;
     let on = |flag: Option<bool>| flag == Some(true);
     let (mounts, mut inputs) =
         (|| machine.mounts.iter(), spec.journal.iter().flat_map(|it| &it.inputs));
     let is_disk = |it: &Mount| matches!(it.source, MountSource::Disks(_));
-    let other_system = machine.cloud_type.is_some_and(|it| it != CloudType::Linux);
+    // Every full machine has its own size and its own kernel.
+    let (is_plain, full) = (full.is_none(), full.unwrap_or_default());
     [
         (machine.kind == UnitKind::Image, Feature::Builds, "machine.kind"),
-        (machine.processors.is_some(), Feature::Limits, "machine.processors"),
-        (machine.memory.is_some(), Feature::Limits, "machine.memory"),
-        (machine.disk_size.is_some(), Feature::DiskSize, "machine.diskSize"),
+        (is_plain && machine.processors.is_some(), Feature::Limits, "machine.processors"),
+        (is_plain && machine.memory.is_some(), Feature::Limits, "machine.memory"),
+        (is_plain && machine.disk_size.is_some(), Feature::DiskSize, "machine.diskSize"),
         (on(machine.host_address), Feature::HostAddress, "machine.hostAddress"),
         (on(machine.uefi), Feature::FullMachine, "machine.uefi"),
         (on(machine.secure_boot), Feature::FullMachine, "machine.secureBoot"),
         (on(machine.tpm), Feature::FullMachine, "machine.tpm"),
         (on(machine.vnc), Feature::FullMachine, "machine.vnc"),
-        (on(machine.gui), Feature::FullMachine, "machine.gui"),
-        (on(machine.dhcp_server), Feature::FullMachine, "machine.dhcpServer"),
-        (other_system, Feature::FullMachine, "machine.cloudType"),
+        (full.cloud_type.is_some(), Feature::FullMachine, "machine.image"),
+        (full.uefi, Feature::Uefi, "machine.uefi"),
+        (full.tpm, Feature::Tpm, "machine.tpm"),
+        (on(machine.gui), Feature::Desktop, "machine.gui"),
         (on(machine.public_address), Feature::PublicAddress, "machine.publicAddress"),
-        (on(machine.public_address6), Feature::PublicAddress, "machine.publicAddress6"),
+        (on(machine.public_address6), Feature::PublicAddress6, "machine.publicAddress6"),
         (mounts().any(is_disk), Feature::Disks, "machine.mounts"),
         (!mounts().all(is_disk), Feature::HostPaths, "machine.mounts"),
         (spec.domain.is_some(), Feature::Domains, "domain"),
         (
-            inputs.any(|it| !matches!(it.source, InputSource::File { .. })),
+            is_plain && inputs.any(|it| !matches!(it.source, InputSource::File { .. })),
             Feature::Systemd,
             "journal",
         ),

@@ -1,11 +1,13 @@
 //! Which image each deployment has, and what it takes to get it.
 
 use pritunl_resolve::{Entry, Resolver};
-use pritunl_spec::{Declaration, ImageSource, Kind, Reference, Resource as Body, Sensitive};
+use pritunl_spec::{
+    Declaration, DiskFormat, DiskSource, ImageSource, Kind, Reference, Resource as Body, Sensitive,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::records::Resource;
-use crate::{Action, Control, ControlError, Deployment, Id, World, defaults};
+use crate::{Action, Control, ControlError, Deployment, Id, World, catalogue, defaults};
 
 /// An image that a node has to get hold of, as it was declared when it was chosen.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,32 +31,55 @@ impl WantedImage {
         self.build.is_some()
     }
 
-    /// What a node's cache calls it: its place in a registry, or else its name.
+    /// What a node's cache calls it: its place in a registry, its URL, or else its name.
     pub fn cache_name(&self) -> String {
-        self.source.registry.as_ref().map_or(self.name.clone(), ToString::to_string)
+        let url = self.source.download().map_or(&self.name, |it| &it.url);
+        self.source.registry.as_ref().map_or(url.clone(), ToString::to_string)
     }
 }
 
 impl World {
-    /// `None` for `+/image/host`, which every node has.
+    /// `None` for `+/image/host`, which every node has. An image that has both forms is a disk only
+    /// for a full machine.
     pub(crate) fn wanted_image(
         &self,
         organization: &str,
         entry: &Entry,
         tag: Option<&str>,
+        is_full_machine: bool,
     ) -> Result<Option<WantedImage>, ControlError> {
         let tag = tag.filter(|it| *it != "latest");
-        let (mut source, build) = match self.body(entry) {
-            Some(Body::Image(source)) => (source.clone(), None),
+        let invalid = |why: String| ControlError::refused("tag_invalid", why);
+        let (mut source, mut build) = (ImageSource::default(), None);
+        match self.body(entry) {
+            Some(Body::Image(declared)) => {
+                source = declared.clone();
+                if let (Some(image), Some(tag)) = (&mut source.registry, tag) {
+                    *image = image.at(tag).map_err(|it| invalid(it.to_string()))?;
+                }
+            }
             Some(_) => return Ok(None),
-            None => (
-                ImageSource::default(),
-                entry.id.parse().ok().map(|it| (it, tag.map(str::to_owned))),
-            ),
-        };
-        if let (Some(image), Some(tag)) = (&mut source.registry, tag) {
-            *image =
-                image.at(tag).map_err(|it| ControlError::refused("tag_invalid", it.to_string()))?;
+            None if entry.kind == Kind::Image => {
+                let release = catalogue::source(&entry.name, tag).filter(|it| !it.is_imported());
+                source =
+                    release.ok_or_else(|| invalid(format!("`{}` has no such tag", entry.name)))?;
+            }
+            None => build = entry.id.parse().ok().map(|it| (it, tag.map(str::to_owned))),
+        }
+        match &mut source.disk {
+            Some(disk) if is_full_machine || source.registry.is_none() => {
+                if tag.is_some()
+                    && disk
+                        .download
+                        .as_ref()
+                        .is_some_and(|it| self.body(entry).is_some() && !it.takes_tags())
+                {
+                    return Err(invalid(format!("the `url` of `{}` has no `{{tag}}`", entry.name)));
+                }
+                disk.download = disk.download.as_ref().map(|it| it.at(tag.unwrap_or("latest")));
+                source.registry = None;
+            }
+            _ => source.disk = None,
         }
         let (name, pod) = (entry.name.clone(), entry.pod.clone());
         Ok(Some(WantedImage { organization: organization.to_owned(), name, source, pod, build }))
@@ -81,7 +106,7 @@ impl World {
         let entry = Resolver::new(self, organization).resolve(&reference).map_err(|error| {
             ControlError::NotFound(format!("{error}; an undeclared one is `HOST/REPOSITORY[:TAG]`"))
         })?;
-        let wanted = self.wanted_image(organization, &entry, reference.tag.as_deref())?;
+        let wanted = self.wanted_image(organization, &entry, reference.tag.as_deref(), false)?;
         wanted
             .ok_or_else(|| ControlError::refused("image_built_in", "every node has `host` already"))
     }
@@ -108,23 +133,28 @@ impl World {
 }
 
 impl Control {
-    /// Lets units refer to an image that is imported under this name, unless they can already.
-    pub async fn declare_image(&self, organization: &str, name: &str) -> Result<(), ControlError> {
+    /// Lets units refer to an image that is imported under this name: a disk, if it has a format.
+    pub async fn declare_image(
+        &self,
+        organization: &str,
+        name: &str,
+        format: Option<DiskFormat>,
+    ) -> Result<(), ControlError> {
         defaults::check_name(Kind::Image, name)?;
         let outcome = self.transact(|draft| {
             defaults::organization(draft, organization)?;
             let world = draft.world.clone();
             let namesakes = [None, Some(organization)].map(|it| world.resources_named(it, Kind::Image, name)).concat();
-            let is_imported =
-                |it: &&Resource| matches!(&it.current.resource, Body::Image(it) if it.registry.is_none());
-            if !namesakes.iter().all(is_imported) {
-                let message = format!("`{name}` names an image that is not imported; choose another name");
+            let is_alike = |it: &ImageSource| it.is_imported() && it.disk.as_ref().map(|it| it.format) == format;
+            if !namesakes.iter().all(|it| matches!(&it.current.resource, Body::Image(it) if is_alike(it))) {
+                let message = format!("`{name}` names an image that is not imported, or has another `format`; choose another name");
                 return Err(ControlError::refused("name_taken", message));
             }
             if namesakes.is_empty() {
-                let declaration = Declaration::new(name, Body::Image(ImageSource::default()));
+                let mut source = ImageSource::default();
+                source.disk = format.map(DiskSource::new);
                 let id = draft.new_id();
-                draft.put(Resource::new(id, Some(organization), declaration));
+                draft.put(Resource::new(id, Some(organization), Declaration::new(name, Body::Image(source))));
                 draft.tell(Action::Create, Kind::Image, name, "");
             }
             Ok(())

@@ -4,6 +4,8 @@ use std::fmt;
 
 use pritunl_spec::{Block, Machine, Mount, MountSource, Phase, UnitSpec};
 
+use crate::FullMachine;
+
 /// The parts that differ, by when they can take effect.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(crate) struct Impact {
@@ -36,6 +38,11 @@ impl Impact {
             |it| Vec::from_iter(mounts(it, true).into_iter().map(|it| (&it.path, &it.source)));
         let grants = |it: &Machine| (it.secrets.clone(), it.certificates.clone(), it.pods.clone());
         let size = |it: &Machine| (it.shape.clone(), it.processors, it.memory);
+        let [was, is] = [old, new].map(|it| FullMachine::of(it, None));
+        let firmware = |it: Option<FullMachine>| it.unwrap_or_default().firmware();
+        let is_other_machine = firmware(was) != firmware(is) || (was.is_none() && is.is_some());
+        let public =
+            |it: &Machine| [it.public_address, it.public_address6].map(|it| it == Some(true));
         let named = |parts: &[(&'static str, bool)]| {
             parts.iter().filter(|it| it.1).map(|it| it.0).collect()
         };
@@ -50,17 +57,21 @@ impl Impact {
                 ("grants", grants(old) != grants(new)),
                 ("health checks", old.health_checks != new.health_checks),
                 ("the journal", from.journal != to.journal),
+                ("dhcpServer", old.dhcp_server != new.dhcp_server),
                 ("the plan", old.plan != new.plan),
             ]),
             reboot: named(&[
                 ("reboot blocks", phase(Phase::Reboot)),
                 ("services", services(from) != services(to)),
                 ("the size", size(old) != size(new)),
+                ("devices", was != is && !is_other_machine),
                 ("host paths", mounts(old, false) != mounts(new, false)),
             ]),
             replacement: named(&[
                 ("initial blocks", phase(Phase::Initial)),
                 ("the image", old.image != new.image),
+                ("the kind of machine", is_other_machine),
+                ("public addresses", public(old) != public(new)),
                 ("diskSize", old.disk_size != new.disk_size),
                 (
                     "hostAddress",

@@ -1,13 +1,13 @@
 //! What the store holds. The JSON form of these types is the stored format.
 
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use pritunl_spec::{CommitId, Declaration, Kind, UnitSpec};
 use serde::{Deserialize, Serialize};
 
-use crate::{Disk, Event, Id, NodeOffer, Rollout, WantedImage};
+use crate::{Disk, Event, FullMachine, Id, NodeOffer, Rollout, WantedImage};
 
 /// A group of units, applied together.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -87,6 +87,8 @@ pub struct Deployment {
     pub node: Id,
     /// The runtime that it runs on.
     pub runtime: String,
+    /// What it has of a full machine, if anything.
+    pub full_machine: Option<FullMachine>,
     /// Its zone.
     pub zone: Id,
     /// Its shape, if it has one.
@@ -107,6 +109,9 @@ pub struct Deployment {
     pub address: Ipv4Addr,
     /// Which of its node's host addresses it has. The node's host network may move.
     pub host_slot: Option<u32>,
+    /// Its public addresses, at most one of each family.
+    #[serde(default)]
+    pub public_addresses: Vec<IpAddr>,
     /// How many processors it may use.
     pub processors: u32,
     /// How much memory it may use, in MiB.

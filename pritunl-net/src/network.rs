@@ -43,14 +43,16 @@ pub struct Facts {
     /// The offset in `host_network` of the first address that endpoints may use. They may use all
     /// from there up to, but not including, the broadcast address.
     pub first_host_address: u32,
+    /// Whether IPv6 is routed between guests and the outside.
+    pub routes_ipv6: bool,
     /// Plain sentences: what cannot be provided here, and the cure.
     pub limitations: Vec<String>,
 }
 
 impl Facts {
-    /// Facts with no limitations.
+    /// Facts with no limitations, of a host that does not route IPv6.
     pub fn new(host_network: Option<Ipv4Net>, first_host_address: u32) -> Self {
-        Self { host_network, first_host_address, limitations: Vec::new() }
+        Self { host_network, first_host_address, routes_ipv6: false, limitations: Vec::new() }
     }
 }
 

@@ -75,6 +75,10 @@ pub struct Endpoint {
     pub address6: Ipv6Addr,
     /// An address of [`Facts::host_network`](crate::Facts::host_network), mapped one to one to `address`.
     pub host_address: Option<Ipv4Addr>,
+    /// Addresses that others route to this host, at most one of each family. Each is mapped one to one.
+    pub public_addresses: Vec<IpAddr>,
+    /// Whether the gateway tells it its IPv4 settings when it asks by DHCP.
+    pub dhcp: bool,
     /// Whether packets must come from, and be meant for, its own addresses.
     pub source_check: bool,
     /// What may reach it. Everything else is dropped, even from its own VPC.
@@ -89,6 +93,8 @@ impl Endpoint {
             address,
             address6,
             host_address: None,
+            public_addresses: Vec::new(),
+            dhcp: false,
             source_check: true,
             ingress: Vec::new(),
         }
@@ -97,6 +103,11 @@ impl Endpoint {
     /// Its MAC address: `02:70`, then the IPv4 address.
     pub fn mac(&self) -> [u8; 6] {
         mac_of(self.address)
+    }
+
+    /// The addresses by which it is known outside its VPC.
+    pub(crate) fn outer_addresses(&self) -> impl Iterator<Item = IpAddr> {
+        self.host_address.map(IpAddr::from).into_iter().chain(self.public_addresses.iter().copied())
     }
 }
 

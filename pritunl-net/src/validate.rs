@@ -111,6 +111,15 @@ fn check_endpoint(endpoint: &Endpoint, wanted: &Topology, facts: &Facts) -> Resu
             ));
         }
     }
+    for (index, address) in endpoint.public_addresses.iter().enumerate() {
+        let hosts = facts.host_network.ok_or("public addresses need root")?.into();
+        let mut earlier = endpoint.public_addresses[..index].iter();
+        if SPECIAL.iter().chain([&hosts]).any(|it| it.contains(address)) {
+            return Err(format!("{address} is reserved, so cannot be a public address"));
+        } else if earlier.any(|it| it.is_ipv4() == address.is_ipv4()) {
+            return Err(format!("{address} is its second public address of that family"));
+        }
+    }
     endpoint.ingress.iter().try_for_each(check_rule)
 }
 
@@ -126,7 +135,7 @@ fn check_rule(rule: &Rule) -> Result<(), String> {
     }
 }
 
-/// Addresses in use, by VPC; host addresses belong to none.
+/// Addresses in use, by VPC; host and public addresses belong to none.
 #[derive(Default)]
 struct Taken<'a> {
     owners: HashMap<(Option<&'a str>, IpAddr), &'a str>,
@@ -142,8 +151,7 @@ impl<'a> Taken<'a> {
         }
         let vpc = Some(endpoint.vpc.as_str());
         let private = [(vpc, endpoint.address.into()), (vpc, endpoint.address6.into())];
-        let host = endpoint.host_address.map(|address| (None, address.into()));
-        for key in private.into_iter().chain(host) {
+        for key in private.into_iter().chain(endpoint.outer_addresses().map(|it| (None, it))) {
             if let Some(owner) = self.owners.insert(key, name) {
                 return Err(format!("{} already belongs to {owner:?}", key.1));
             }

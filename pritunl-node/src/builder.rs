@@ -53,6 +53,13 @@ impl Node {
 }
 
 impl NodeBuilder {
+    /// Names the node. Under another name it is another node, with none of this one's deployments.
+    #[must_use]
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.offer.name = name.into();
+        self
+    }
+
     /// Puts the node in this zone, which is created if it is new.
     #[must_use]
     pub fn zone(mut self, zone: impl Into<String>) -> Self {
@@ -132,7 +139,10 @@ impl NodeBuilder {
         let facts = self.network.facts();
         let mut offer = self.offer.clone();
         offer.features = self.runtime.features();
-        offer.features.extend(facts.host_network.map(|_| Feature::HostAddress));
+        offer.features.extend(
+            facts.host_network.iter().flat_map(|_| [Feature::HostAddress, Feature::PublicAddress]),
+        );
+        offer.features.extend(facts.routes_ipv6.then_some(Feature::PublicAddress6));
         offer.features.extend(self.disks.as_ref().map(|_| Feature::Disks));
         offer.features.extend(self.image_folder.as_ref().map(|_| Feature::Builds));
         offer.host_network =

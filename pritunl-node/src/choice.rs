@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::host::machines::runtime_in_use;
-use crate::{MicroVm, MicroVmHost, NodeError, Runtime, Sandbox, StaticProgram};
+use crate::{MicroVm, MicroVmHost, NodeError, Qemu, Runtime, Sandbox, StaticProgram};
 
 /// What the operator wants guests to run on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -15,6 +15,8 @@ pub enum Preference {
     MicroVm,
     /// Sandboxes.
     Sandbox,
+    /// Full machines, for every unit.
+    Qemu,
     /// What the existing machines were made on; else microVMs if the host can; else sandboxes.
     Best,
 }
@@ -29,7 +31,8 @@ pub struct Choice {
 }
 
 impl Preference {
-    /// Opens a runtime in `folder`. `kernel` is as in [`MicroVmHost::find`].
+    /// Opens a runtime in `folder`. `kernel` is as in [`MicroVmHost::find`]. Whichever it is,
+    /// `qemu` runs the units that ask for a full machine.
     ///
     /// A root made by one runtime cannot boot on another, so asking for that is an error.
     pub fn choose(
@@ -38,13 +41,22 @@ impl Preference {
         kernel: Option<&Path>,
         agent: &StaticProgram,
         monitor: &StaticProgram,
+        qemu: Qemu,
     ) -> Result<Choice, NodeError> {
         let sandbox = |reason: String| {
-            Ok(Choice { runtime: Arc::new(Sandbox::open(folder, agent)?), reason })
+            Ok(Choice {
+                runtime: qemu.clone().beside(Arc::new(Sandbox::open(folder, agent)?)),
+                reason,
+            })
         };
         let micro_vm = |host: MicroVmHost, reason: &str| {
             let reason = format!("{reason}, with the kernel {}", host.kernel().display());
-            Ok(Choice { runtime: Arc::new(MicroVm::open(folder, host, agent, monitor)?), reason })
+            Ok(Choice {
+                runtime: qemu
+                    .clone()
+                    .beside(Arc::new(MicroVm::open(folder, host, agent, monitor)?)),
+                reason,
+            })
         };
         let required_host = || {
             let explain = |why| NodeError::Unavailable(format!("cannot run microVMs: {why}"));
@@ -54,6 +66,9 @@ impl Preference {
         match (self, runtime_in_use(folder)?.as_deref()) {
             (Self::Sandbox, None | Some(Sandbox::NAME)) => sandbox("as asked".to_owned()),
             (Self::MicroVm, None | Some(MicroVm::NAME)) => micro_vm(required_host()?, "as asked"),
+            (Self::Qemu, None) => qemu
+                .check()
+                .map(|_| Choice { runtime: Arc::new(qemu), reason: "as asked".to_owned() }),
             (Self::Best, Some(Sandbox::NAME)) => sandbox(AS_BEFORE.to_owned()),
             (Self::Best, Some(MicroVm::NAME)) => micro_vm(required_host()?, AS_BEFORE),
             (Self::Best, None) => match MicroVmHost::find(kernel) {

@@ -72,7 +72,23 @@ pub(crate) fn private_folder(path: &Path) -> Result<(), NodeError> {
 }
 
 pub(crate) fn create_private(path: &Path) -> io::Result<File> {
-    File::options().write(true).create_new(true).mode(0o600).open(path)
+    File::options().read(true).write(true).create_new(true).mode(0o600).open(path)
+}
+
+/// Makes a file for its owner only, unless it is there. It gets its name only once it is whole.
+#[cfg(feature = "sandbox")]
+pub(crate) fn create_once(
+    path: &Path,
+    fill: impl FnOnce(&Path) -> io::Result<()>,
+) -> io::Result<()> {
+    if !fs::exists(path)? {
+        let draft = NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
+        fill(draft.path())?;
+        draft.as_file().set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
+        draft.as_file().sync_all()?;
+        draft.into_temp_path().persist(path)?;
+    }
+    Ok(())
 }
 
 /// Makes a file, or all that is in a folder, durable.

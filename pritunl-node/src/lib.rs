@@ -26,7 +26,7 @@
 
 mod board;
 mod builder;
-#[cfg(feature = "microvm")]
+#[cfg(feature = "qemu")]
 mod choice;
 mod disks;
 mod error;
@@ -44,17 +44,20 @@ mod microvm;
 mod node;
 mod orders;
 mod plans;
+#[cfg(feature = "qemu")]
+mod qemu;
 mod reconciler;
 mod reporter;
 mod runtime;
 #[cfg(feature = "sandbox")]
 mod sandbox;
+mod stand_in;
 mod storage;
 mod supervisor;
 mod topology;
 
 pub use builder::{NodeBuilder, port_probe};
-#[cfg(feature = "microvm")]
+#[cfg(feature = "qemu")]
 pub use choice::{Choice, Preference};
 pub use disks::{DiskStore, Snapshot};
 pub use error::NodeError;
@@ -67,8 +70,10 @@ pub use memory::MemoryRuntime;
 #[cfg(feature = "microvm")]
 pub use microvm::{KernelBuild, KernelBuildError, MicroVm, MicroVmHost};
 pub use node::Node;
+#[cfg(feature = "qemu")]
+pub use qemu::Qemu;
 pub use runtime::{
-    Channel, DiskImage, End, Guest, Machine, RootImage, Runtime, Volume, VolumeSource,
+    Channel, DiskImage, End, Guest, Machine, RootImage, Runtime, Seed, Volume, VolumeSource,
 };
 #[cfg(feature = "sandbox")]
 pub use sandbox::Sandbox;

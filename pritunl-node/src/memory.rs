@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
-use pritunl_agent::protocol::{GuestMessage, HostMessage, decode_from_host};
-use pritunl_agent::{Assignment, Exit, Stage, Status};
+use pritunl_agent::protocol::{GuestMessage, HostMessage};
+use pritunl_agent::{Assignment, Exit};
 use pritunl_control::{Feature, Id};
 use pritunl_net::Network;
-use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
+use tokio::io::DuplexStream;
 use tokio::sync::watch;
 
+use crate::stand_in::{StandIn, settled};
 use crate::{Channel, End, Guest, Machine, NodeError, Runtime};
 
 /// A [`Runtime`] for tests. Its guests run no block, and are healthy at once. Clones share them.
@@ -112,37 +113,21 @@ impl MemoryGuest {
         self.0.send_modify(|state| (state.running, state.assignment) = (false, None));
     }
 
-    async fn converse(&self, mut stream: DuplexStream) -> Option<()> {
-        let mut received = Vec::new();
-        while stream.read_buf(&mut received).await.ok()? > 0 {
-            while let Some((message, length)) = decode_from_host(&received).ok()? {
-                received.drain(..length);
-                let Some(answer) = self.answer(message) else { continue };
-                let mut bytes = Vec::new();
-                answer.encode(&mut bytes).ok()?;
-                stream.write_all(&bytes).await.ok()?;
-                if matches!(answer, GuestMessage::Exiting(_)) {
+    async fn converse(&self, stream: DuplexStream) -> Option<()> {
+        let mut guest = StandIn::new(stream);
+        loop {
+            match guest.next().await? {
+                HostMessage::Attach(_, assignment) | HostMessage::Assign(assignment) => {
+                    let status = settled(&assignment);
+                    self.0.send_modify(|state| state.assignment = Some(*assignment));
+                    guest.send(GuestMessage::Status(status)).await?;
+                }
+                HostMessage::Stop => {
+                    guest.send(GuestMessage::Exiting(Exit::PowerOff)).await?;
                     self.end();
                 }
+                _ => {}
             }
-        }
-        Some(())
-    }
-
-    fn answer(&self, message: HostMessage) -> Option<GuestMessage> {
-        match message {
-            HostMessage::Attach(_, assignment) | HostMessage::Assign(assignment) => {
-                let mut status = Status::new();
-                status.stage = Stage::Running;
-                (status.settled, status.retries) = (assignment.generation, assignment.retries);
-                status.judged = Some(assignment.commit.clone());
-                self.0.send_modify(|state| state.assignment = Some(*assignment));
-                Some(GuestMessage::Status(status))
-            }
-            HostMessage::Ping => Some(GuestMessage::Alive),
-            HostMessage::Exec(id, _) => Some(GuestMessage::Exited(id, 127)),
-            HostMessage::Stop => Some(GuestMessage::Exiting(Exit::PowerOff)),
-            _ => None,
         }
     }
 }

@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 use crate::board::{Board, Post, Progress};
 use crate::reconciler::Reconciler;
 use crate::supervisor::Services;
-use crate::{ImageStore, LogReader, NodeError, Storage};
+use crate::{Channel, ImageStore, LogReader, NodeError, Runtime, Storage};
 
 /// Makes this host match its assignments, on the current tokio runtime.
 ///
@@ -20,6 +20,7 @@ use crate::{ImageStore, LogReader, NodeError, Storage};
 pub struct Node {
     control: Control,
     board: Arc<Board>,
+    runtime: Arc<dyn Runtime>,
     network: Arc<dyn Network>,
     storage: Storage,
     images: Option<ImageStore>,
@@ -32,7 +33,7 @@ impl Node {
         let Services { runtime, network, board, storage, images, .. } = services;
         let limitations = [runtime.limitations(), network.facts().limitations].concat();
         let reconciler = Mutex::new(JoinSet::from_iter([reconciler.run()]));
-        Self { control, board, network, storage, images, limitations, reconciler }
+        Self { control, board, runtime, network, storage, images, limitations, reconciler }
     }
 
     /// What this node cannot provide, and the cure, a sentence each.
@@ -79,6 +80,15 @@ impl Node {
         let progress = progress.wait_for(decided).await.map_err(|_| NodeError::NotRunning)?;
         let (agent, _) = progress.agent.as_ref().ok_or(NodeError::NotRunning)?;
         Ok(agent.exec(request))
+    }
+
+    /// Opens a VNC connection to a deployment's screen, which asks for no password.
+    pub async fn screen(&self, deployment: Id) -> Result<Box<dyn Channel>, NodeError> {
+        let full = self.control.world().deployment(deployment).and_then(|it| it.full_machine);
+        if !full.is_some_and(|it| it.vnc) {
+            return Err(NodeError::Unavailable("it has no screen; give it `vnc: true`".to_owned()));
+        }
+        self.runtime.screen(deployment).await
     }
 
     /// A deployment's logs, from the oldest line that is kept.

@@ -3,9 +3,9 @@
 use pritunl_agent::{Assignment, Boot, Interface};
 use pritunl_control::{Awaited, Deployment, World};
 use pritunl_net::{Ipv4Net, Ipv6Net};
-use pritunl_spec::{GuestFile, Statement};
+use pritunl_spec::{CloudType, GuestFile, Statement};
 
-use crate::{Machine, topology};
+use crate::{Machine, Seed, topology};
 
 const AUTHORIZED_KEYS: &str = "/root/.ssh/authorized_keys";
 
@@ -49,7 +49,17 @@ impl Orders {
         boot.network = Some(interface(world, deployment)?);
 
         let mut machine = Machine::new(deployment.id, deployment.processors, deployment.memory);
-        machine.disk_size = deployment.disk_size;
+        (machine.disk_size, machine.full) = (deployment.disk_size, deployment.full_machine);
+        machine.seed = machine.full.and_then(|it| it.cloud_type).map(|cloud_type| {
+            // `dhcpServer` is for systems without cloud-init, which is what starts the agent.
+            let is_plain = spec.machine.dhcp_server == Some(true) && !spec.needs_agent();
+            let has_agent = cloud_type != CloudType::Bsd && !is_plain;
+            Seed {
+                boot: boot.clone(),
+                ssh_keys: world.ssh_keys(deployment).iter().map(ToString::to_string).collect(),
+                has_agent,
+            }
+        });
         let (awaited, statements) = (
             world.awaited_build(deployment).or_else(|| world.awaited(deployment)),
             world.statements(deployment).to_vec(),

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use async_trait::async_trait;
-use pritunl_control::{Feature, Id};
+use pritunl_agent::Boot;
+use pritunl_control::{Feature, FullMachine, Id};
 use pritunl_net::Network;
-use pritunl_spec::{Filesystem, Sensitive};
+use pritunl_spec::{DiskFormat, Filesystem, Sensitive};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::NodeError;
@@ -37,6 +38,11 @@ pub trait Runtime: Send + Sync {
 
     /// The guest of a machine that an earlier process started, if it still runs.
     async fn adopt(&self, machine: Id) -> Result<Option<Box<dyn Guest>>, NodeError>;
+
+    /// Opens a VNC connection to a running machine's screen, which asks for no password.
+    async fn screen(&self, _machine: Id) -> Result<Box<dyn Channel>, NodeError> {
+        Err(NodeError::Unavailable("it has no screen".to_owned()))
+    }
 
     /// Deletes all that is left of a machine that is not running.
     async fn erase(&self, machine: Id) -> Result<(), NodeError>;
@@ -88,24 +94,51 @@ pub struct Machine {
     pub image: Option<RootImage>,
     /// What it mounts beside its root.
     pub volumes: Vec<Volume>,
+    /// What it has of a full machine, if anything.
+    pub full: Option<FullMachine>,
+    /// What a system that sets itself up is told, if it boots a disk image.
+    pub seed: Option<Seed>,
 }
 
 impl Machine {
     /// A machine of this size, with no limit on its root.
     pub fn new(id: Id, processors: u32, memory: u32) -> Self {
-        Self { id, processors, memory, disk_size: None, image: None, volumes: Vec::new() }
+        Self {
+            id,
+            processors,
+            memory,
+            disk_size: None,
+            image: None,
+            volumes: Vec::new(),
+            full: None,
+            seed: None,
+        }
     }
 }
 
-/// An image, unpacked. A runtime may keep other forms of it beside `tree`, and they go with it.
+/// The settings of a guest that boots a disk image.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Seed {
+    /// Its name and its network.
+    pub boot: Boot,
+    /// Who may log in. The agent sees to that, if there is one.
+    pub ssh_keys: Vec<String>,
+    /// Whether it is expected to run the agent.
+    pub has_agent: bool,
+}
+
+/// An image, ready to use. A runtime may keep other forms of it beside `path`, and they go with it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct RootImage {
-    /// Its files, which must not be changed.
-    pub tree: PathBuf,
-    /// They have no more bytes than this.
+    /// The folder of its files, or the file of its disk. It must not be changed.
+    pub path: PathBuf,
+    /// Its format, if it is a disk. Only a full machine has one.
+    pub disk: Option<DiskFormat>,
+    /// The size of the disk, or no less than that of the files.
     pub bytes: u64,
-    /// There are no more of them than this.
+    /// There are no more files than this.
     pub files: u64,
     /// Whether its `/sbin/init` is systemd.
     pub has_systemd: bool,

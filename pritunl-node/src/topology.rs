@@ -65,9 +65,12 @@ impl Builder<'_> {
     fn add_endpoint(&mut self, deployment: &Deployment, commit: &Commit) -> Option<()> {
         let (world, name) = (self.world, deployment.vpc.to_string());
         let vpc = world.vpc(deployment.vpc)?;
+        let is_root = world.node(deployment.node)?.offer.host_network.is_some();
         let mut endpoint =
             Endpoint::new(&name, deployment.address, vpc.address6(deployment.address));
         endpoint.host_address = world.host_address(deployment);
+        endpoint.public_addresses.extend(deployment.public_addresses.iter().filter(|_| is_root));
+        endpoint.dhcp = commit.spec.machine.dhcp_server == Some(true);
         endpoint.source_check = commit.spec.machine.skip_source_dest_check != Some(true);
         endpoint.ingress = self.ingress(commit, deployment.vpc);
         self.topology.vpcs.insert(name, router(vpc));

@@ -6,8 +6,8 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Reference;
 use crate::keyword::keywords;
+use crate::{DiskSource, Download, Reference};
 
 const DEFAULT_HOST: &str = "docker.io";
 const MAX_BYTES: usize = 512;
@@ -16,12 +16,26 @@ const MAX_BYTES: usize = 512;
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ImageSource {
-    /// Where to pull it from. Without this it is imported, under its name.
+    /// Where to pull its root file system from.
     pub registry: Option<RegistryImage>,
     /// The secret whose `username` and `password` the registry wants.
     pub credentials: Option<Reference>,
     /// When to ask the registry; `IfNotPresent` unless it is written.
     pub pull_policy: Option<PullPolicy>,
+    /// The disk that it is. With a registry too, it is what full machines boot.
+    pub disk: Option<DiskSource>,
+}
+
+impl ImageSource {
+    /// Where its disk comes from, unless it has none or that is imported.
+    pub fn download(&self) -> Option<&Download> {
+        self.disk.as_ref()?.download.as_ref()
+    }
+
+    /// Whether it has nowhere to come from, so that it must be imported under its name.
+    pub fn is_imported(&self) -> bool {
+        self.registry.is_none() && self.download().is_none()
+    }
 }
 
 keywords! {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use ipnet::{Ipv4Net, Ipv6Net};
+use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use serde::{Deserialize, Serialize};
 
 use crate::{DiskPool, ImageSource, Kind, Reference, Rule, Statement};
@@ -38,6 +38,7 @@ impl Declaration {
             Resource::Certificate { .. } => Kind::Certificate,
             Resource::Disk(_) => Kind::Disk,
             Resource::Image(_) => Kind::Image,
+            Resource::Block { .. } => Kind::Block,
             Resource::Plan(_) => Kind::Plan,
             Resource::Other(kind) => kind,
         }
@@ -120,8 +121,15 @@ pub enum Resource {
     },
     /// Persistent disks that share a name.
     Disk(DiskPool),
-    /// A root file system that units can boot.
+    /// A root file system or a disk that units can boot.
     Image(ImageSource),
+    /// Public addresses.
+    Block {
+        /// The addresses, all of which are routed to the node.
+        network: IpNet,
+        /// The node. Without one, any node may use them.
+        node: Option<Reference>,
+    },
     /// Rules that act on deployments. The first statement that is due wins.
     Plan(Vec<Statement>),
     /// A kind of which only the name is read.

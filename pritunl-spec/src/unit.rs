@@ -30,6 +30,16 @@ pub struct UnitSpec {
     pub files: Vec<GuestFile>,
 }
 
+impl UnitSpec {
+    /// Whether it asks for anything that is done inside the guest.
+    pub fn needs_agent(&self) -> bool {
+        let Machine { kind, mounts, health_checks, files, .. } = &self.machine;
+        let has_work =
+            !self.blocks.is_empty() || self.journal.is_some() || *kind == UnitKind::Image;
+        has_work || !mounts.is_empty() || !health_checks.is_empty() || !files.is_empty()
+    }
+}
+
 keywords! {
     /// What a unit's deployments are.
     UnitKind {

@@ -22,11 +22,15 @@ const WITH_FEATURES: [&str; 7] = [
 /// CI runs these on sandboxes only, as they boot many guests and the rig is slow.
 const SLOW_ON_MICROVMS: [&str; 7] =
     ["builds::", "changes::", "database::", "disks::", "images::", "recovery::", "systemd::"];
+/// Full machines are emulated, so CI has time for only these.
+const QUICK_ON_QEMU: [&str; 3] = ["machines::", "::exec_passes", "::guests_outlive"];
 /// These need what only the rig's kernel is sure to have: the device mapper, and cgroup v2.
 const ENCRYPTION: &str = "disks::an_encrypted_disk";
 const LIMITS: &str = "sandbox::limits";
 
 pub(crate) fn ci(shell: &Shell) -> Result<()> {
+    // Installing QEMU removes a `qemu-img` of another version, so it goes first.
+    packages::install(shell, packages::FOR_RIG)?;
     packages::install(shell, packages::FOR_TESTS)?;
     lint_python(shell)?;
     thread::scope(|scope| {
@@ -37,19 +41,27 @@ pub(crate) fn ci(shell: &Shell) -> Result<()> {
         lint_rust(shell)?;
         shell.set_var("PODS_TEST_DEBIAN", image.join().ok().context("a worker panicked")??);
         cmd!(shell, "cargo test --locked --workspace --no-fail-fast").run()?;
-        kernels.join().ok().context("a worker panicked")?.map(drop)
+        kernels
+            .join()
+            .ok()
+            .context("a worker panicked")?
+            .map(|it| shell.set_var("PODS_QEMU_KERNEL", it.generic()))
     })?;
+    cmd!(shell, "cargo test --locked --workspace --test qemu -- {QUICK_ON_QEMU...}").run()?;
     let quick = SLOW_ON_MICROVMS.map(|it| ["--skip", it]).concat();
     let suites =
         [Suite { target: "microvm", options: &quick }, Suite { target: "guests", options: &[] }];
     kvm_tests::run(shell, &suites)
 }
 
-/// The end-to-end tests again, all of them, on the programs as they ship; and those in the rig
-/// that `ci` leaves out.
+/// The end-to-end tests again, all of them, on the programs as they ship; and those on full machines
+/// and in the rig that `ci` leaves out.
 pub(crate) fn slow(shell: &Shell) -> Result<()> {
     let release = ["--locked", "--release", "--package", "pods", "--test", "end_to_end"];
     cmd!(shell, "cargo test {release...} -- --include-ignored --skip {ENCRYPTION}").run()?;
+    shell.set_var("PODS_TEST_CLOUD_DISK", debian_image::cloud_disk(shell)?);
+    let rest = QUICK_ON_QEMU.map(|it| ["--skip", it]).concat();
+    cmd!(shell, "cargo test --locked --release --package pods --test qemu -- {rest...}").run()?;
     let suites = [
         Suite { target: "microvm", options: &SLOW_ON_MICROVMS },
         Suite { target: "end_to_end", options: &[LIMITS, ENCRYPTION] },
@@ -59,7 +71,7 @@ pub(crate) fn slow(shell: &Shell) -> Result<()> {
 
 fn lint_rust(shell: &Shell) -> Result<()> {
     cmd!(shell, "cargo fmt --all --check").run()?;
-    cmd!(shell, "cargo clippy --locked --workspace --all-targets --test guests --test microvm -- --deny warnings").run()?;
+    cmd!(shell, "cargo clippy --locked --workspace --all-targets --test guests --test microvm --test qemu -- --deny warnings").run()?;
     let fuzz = &["--manifest-path", "fuzz/Cargo.toml"];
     cmd!(shell, "cargo fmt {fuzz...} --check").run()?;
     cmd!(shell, "cargo clippy {fuzz...} --target-dir target -- --deny warnings").run()?;

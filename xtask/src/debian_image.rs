@@ -1,10 +1,11 @@
-//! The root file system that the tests of systemd boot.
+//! The Debian systems that tests boot.
 
 use std::path::PathBuf;
 
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
+use crate::packages;
 use crate::rig::cache::Cache;
 
 const RELEASE: &str = "bookworm";
@@ -17,4 +18,18 @@ pub(crate) fn get(shell: &Shell) -> Result<PathBuf> {
         Ok(cmd!(shell, "mmdebstrap {options...} {RELEASE} {folder}/root.tar").run()?)
     })?;
     Ok(folder.join("root.tar"))
+}
+
+/// Returns a disk with cloud-init. The first time, that takes minutes.
+pub(crate) fn cloud_disk(shell: &Shell) -> Result<PathBuf> {
+    let script = include_str!("cloud_disk.sh");
+    let folder = Cache::open()?.folder("cloud-disk", script, |folder| {
+        packages::install(
+            shell,
+            &[("mcopy", "mtools"), ("sfdisk", "fdisk"), ("systemctl", "systemd")],
+        )?;
+        let _inside = shell.push_dir(folder);
+        Ok(cmd!(shell, "sh -c {script}").quiet().run()?)
+    })?;
+    Ok(folder.join("disk.qcow2"))
 }

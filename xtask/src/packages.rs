@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
-/// Each program, and the Debian package that has it.
+/// Each program or folder, and the Debian package that has it.
 pub(crate) const FOR_TESTS: &[(&str, &str)] = &[
     ("busybox", "busybox-static"),
     ("cryptsetup", "cryptsetup-bin"),
@@ -20,11 +20,15 @@ pub(crate) const FOR_TESTS: &[(&str, &str)] = &[
     ("openssl", "openssl"),
     ("pg_ctlcluster", "postgresql"),
     ("python3", "python3"),
+    ("qemu-img", "qemu-utils"),
     ("setcap", "libcap2-bin"),
     ("skopeo", "skopeo"),
     ("ssh", "openssh-client"),
+    ("swtpm", "swtpm"),
     ("umoci", "umoci"),
     ("unshare", "util-linux"),
+    ("xz", "xz-utils"),
+    ("/usr/share/OVMF", "ovmf"),
 ];
 
 /// What the rig is made of, and what tests and benchmarks run in it.

@@ -43,6 +43,13 @@ pub(crate) struct Kernels {
     debian: DebianKernels,
 }
 
+impl Kernels {
+    /// One that full machines can boot.
+    pub(crate) fn generic(&self) -> PathBuf {
+        self.debian.generic_image()
+    }
+}
+
 /// Installs, downloads and builds whatever is missing. That takes minutes the first time.
 pub(crate) fn prepare(shell: &Shell) -> Result<Kernels> {
     packages::install(shell, packages::FOR_RIG)?;

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use pritunl_node::{MicroVmHost, Sandbox};
+use pritunl_node::{MicroVmHost, Qemu, Sandbox};
 use serde_json::json;
 
 use super::{Format, output};
@@ -14,6 +14,7 @@ pub(super) fn run(kernel: Option<&Path>, format: Format) -> Result<ExitCode> {
     let parts = [
         ("microvm", MicroVmHost::probe(kernel)),
         ("sandbox", Sandbox::probe()),
+        ("qemu", Qemu::probe()),
         ("network", pritunl_net::probe()),
     ];
     let runtime = if MicroVmHost::find(kernel).is_ok() { "microvm" } else { "sandbox" };

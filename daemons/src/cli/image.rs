@@ -21,7 +21,7 @@ use super::output::{print, print_json, print_table};
 pub(super) enum Image {
     /// List the images that have been pulled or imported
     List(Format),
-    /// Ask an image's registry for it, whatever its pull policy
+    /// Ask an image's registry or web server for it, whatever its pull policy
     Pull { image: String },
     /// Make +/image/NAME mean what a file or a folder holds, for new deployments
     Import {
@@ -43,6 +43,10 @@ pub(super) enum Contents {
     Tar,
     /// An OCI image layout
     Oci,
+    /// A whole disk, byte for byte
+    Raw,
+    /// A whole disk in QEMU's format
+    Qcow2,
 }
 
 impl Image {
@@ -75,8 +79,12 @@ impl Image {
                 );
                 let contents =
                     chunks.inspect(move |it| bar.inc(it.as_ref().map_or(0, |it| it.len() as u64)));
-                let format =
-                    if let Contents::Oci = format { ImageFormat::Oci } else { ImageFormat::Tar };
+                let format = match format {
+                    Contents::Tar => ImageFormat::Tar,
+                    Contents::Oci => ImageFormat::Oci,
+                    Contents::Raw => ImageFormat::Raw,
+                    Contents::Qcow2 => ImageFormat::Qcow2,
+                };
                 client.import_image(&name, format, contents.boxed()).await
             }
         };

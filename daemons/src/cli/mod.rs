@@ -18,6 +18,7 @@ mod output;
 mod private_daemon;
 mod source;
 mod up;
+mod vnc;
 
 use std::io;
 use std::path::PathBuf;
@@ -106,6 +107,8 @@ enum Online {
     Logs(logs::Logs),
     /// Run a command in a deployment
     Exec(exec::Exec),
+    /// Offer a deployment's screen to one VNC viewer on this host
+    Vnc(vnc::Vnc),
     /// Copy files to or from a deployment
     Cp(copy::Copy),
     /// List a unit's history
@@ -214,6 +217,7 @@ impl Online {
                 Credential::Certificate.set(context, &name).await
             }
 
+            Self::Vnc(vnc) => vnc.run(&client?).await,
             Self::Exec(exec) => return exec.run(&client?).await,
             Self::Logs(logs) => logs.run(&client?).await,
             Self::Status { target, format } => listings::status(&client?, target, format).await,

@@ -38,9 +38,15 @@ pub(super) fn start(home: &Home, settings: &Settings) -> Result<Child> {
     if let Some(runtime) = &settings.runtime {
         arguments.extend(["--runtime".into(), name(runtime)]);
     }
-    if let Some(kernel) = &settings.kernel {
-        arguments.extend(["--kernel".into(), std::path::absolute(kernel)?.into()]);
+    for (option, kernel) in
+        [("--kernel", &settings.kernel), ("--qemu-kernel", &settings.qemu_kernel)]
+    {
+        if let Some(kernel) = kernel {
+            arguments.extend([option.into(), std::path::absolute(kernel)?.into()]);
+        }
     }
+    arguments.extend(settings.emulate.then(|| "--emulate".into()));
+    arguments.extend(settings.node.iter().flat_map(|it| ["--node".into(), it.into()]));
     for share in &settings.shares {
         arguments.extend(["--share".into(), share.to_string().into()]);
     }

@@ -6,7 +6,9 @@ use async_trait::async_trait;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, future};
 use pritunl_agent::{self as agent, ExecEvent};
-use pritunl_api::{ExecInput, ExecOutput, ExecRequest, Guests, LogLine, LogOptions, Problem};
+use pritunl_api::{
+    ExecInput, ExecOutput, ExecRequest, Guests, LogLine, LogOptions, Problem, Screen,
+};
 use pritunl_control::Id;
 use pritunl_node::{Node, NodeError};
 
@@ -52,6 +54,10 @@ impl Guests for NodeGuests {
             Some((entries.map(|it| LogLine::new(it.time, it.source, it.text)).collect(), reader))
         });
         Ok(batches.boxed())
+    }
+
+    async fn screen(&self, deployment: Id) -> Result<Box<dyn Screen>, Problem> {
+        Ok(Box::new(self.0.screen(deployment).await.map_err(|it| super::problem(it, "no_screen"))?))
     }
 
     async fn caught_up(&self, revision: u64) {

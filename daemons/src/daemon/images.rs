@@ -8,6 +8,7 @@ use futures_util::stream::{self, BoxStream};
 use pritunl_api::{ByteStream, Image, ImageFormat, Images, Problem, PullEvent};
 use pritunl_control::WantedImage;
 use pritunl_node::{CachedImage, ImageStore, ImportFormat, NodeError};
+use pritunl_spec::DiskFormat;
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
@@ -51,7 +52,12 @@ impl Images for NodeImages {
         format: ImageFormat,
         contents: ByteStream,
     ) -> Result<Image, Problem> {
-        let format = if format == ImageFormat::Oci { ImportFormat::Oci } else { ImportFormat::Tar };
+        let format = match format {
+            ImageFormat::Oci => ImportFormat::Oci,
+            ImageFormat::Raw => ImportFormat::Disk(DiskFormat::Raw),
+            ImageFormat::Qcow2 => ImportFormat::Disk(DiskFormat::Qcow2),
+            _ => ImportFormat::Tar,
+        };
         let input = SyncIoBridge::new(StreamReader::new(contents));
         self.0.import((organization, name), format, input).await.map(image).map_err(problem)
     }

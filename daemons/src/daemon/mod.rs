@@ -8,12 +8,12 @@ use std::fs::{self, File};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use pritunl_api::{Daemon, Problem, Server};
 use pritunl_control::{Control, PortRanges, Share};
 use pritunl_net::LinuxNetwork;
 use pritunl_node::{
-    DiskStore, Node, NodeBuilder, NodeError, Preference, Runtime, Sandbox, StaticProgram,
+    DiskStore, Node, NodeBuilder, NodeError, Preference, Qemu, Runtime, Sandbox, StaticProgram,
     UserNamespace, port_probe,
 };
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -55,9 +55,18 @@ pub(crate) struct Settings {
     /// The kernel of microVMs [default: that of `pods kernel build`, else the distribution's]
     #[arg(long, env = "PODS_KERNEL", value_name = "FILE")]
     pub(crate) kernel: Option<PathBuf>,
+    /// The kernel of full machines that boot no disk image [default: the distribution's]
+    #[arg(long, env = "PODS_QEMU_KERNEL", value_name = "FILE")]
+    pub(crate) qemu_kernel: Option<PathBuf>,
+    /// Without KVM, run full machines by software emulation
+    #[arg(long, env = "PODS_EMULATE", value_parser = clap::builder::FalseyValueParser::new())]
+    pub(crate) emulate: bool,
     /// The ports that units may take as node ports, such as 80,443,30000-32767
     #[arg(long, env = "PODS_NODE_PORTS", value_name = "PORTS", default_value_t)]
     pub(crate) node_ports: PortRanges,
+    /// The name of this node, which stays what it first was [default: local]
+    #[arg(long, env = "PODS_NODE", value_name = "NAME")]
+    pub(crate) node: Option<String>,
     /// The zone that this node is in
     #[arg(long, env = "PODS_ZONE", default_value = "local")]
     pub(crate) zone: String,
@@ -81,6 +90,8 @@ pub(crate) enum RuntimeName {
     Microvm,
     /// Namespaces, cgroups and seccomp on the host's own kernel
     Sandbox,
+    /// A full machine for each guest, and not only for those that ask
+    Qemu,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -192,16 +203,21 @@ fn open_runtime(
     agent: &StaticProgram,
 ) -> Result<(Arc<dyn Runtime>, String)> {
     let folder = home.join("guests");
+    let qemu = Qemu::new(folder.join("qemu"), agent);
+    let qemu = qemu.kernel(settings.qemu_kernel.clone()).emulate(settings.emulate);
     let preference = match (role, settings.runtime) {
         // It can stop any runtime's guests, and needs the least of the host.
-        (Role::CleanUp, _) => return Ok((Arc::new(Sandbox::open(&folder, agent)?), String::new())),
+        (Role::CleanUp, _) => {
+            return Ok((qemu.beside(Arc::new(Sandbox::open(&folder, agent)?)), String::new()));
+        }
         (_, Some(RuntimeName::Sandbox)) => Preference::Sandbox,
+        (_, Some(RuntimeName::Qemu)) => Preference::Qemu,
         (Role::Private, None) => Preference::Best,
         _ => Preference::MicroVm,
     };
     let monitor = StaticProgram::install(&home.join("programs/pods-monitor"), MONITOR)?;
     let kernel = settings.kernel.clone().or_else(|| home.built_kernel());
-    match preference.choose(&folder, kernel.as_deref(), agent, &monitor) {
+    match preference.choose(&folder, kernel.as_deref(), agent, &monitor, qemu) {
         Ok(choice) => Ok((choice.runtime, choice.reason)),
         Err(error) if role == Role::Service && settings.runtime.is_none() => {
             Err(error).context("podsd uses sandboxes only if given `--runtime sandbox`")
@@ -224,6 +240,11 @@ async fn assemble(
     let control = control.port_probe(port_probe(network.clone())).open().await?;
     let node = Node::builder(control.clone(), runtime, network, home.join("logs"))
         .images(home.join("images"));
+    let known = control.world().nodes().next().map(|it| it.offer.name.clone());
+    if let Some((known, asked)) = known.as_ref().zip(settings.node.as_ref()) {
+        ensure!(known == asked, "this node is `{known}`, and cannot be renamed");
+    }
+    let node = known.or(settings.node.clone()).into_iter().fold(node, NodeBuilder::name);
     let disks = DiskStore::new(home.join("disks"));
     let disks = settings.disk_classes.iter().fold(disks, |it, (name, path)| it.class(name, path));
     let node = settings.shares.iter().cloned().fold(node.disks(disks), NodeBuilder::share);

@@ -163,6 +163,7 @@ impl Lab {
         command.args(arguments.split_whitespace());
         command.env("PODS_HOME", self.home()).current_dir(self.folder.path());
         command.env("PODS_RUNTIME", crate::RUNTIME);
+        command.env("PODS_EMULATE", (crate::RUNTIME == "qemu").to_string());
         if let Some(user) = self.user {
             command.uid(user).gid(user);
         }

@@ -20,7 +20,7 @@ fn a_refused_apply_changes_nothing() {
             "nodePorts: [{protocol: tcp, externalPort: 30703, internalPort: 1}]\n",
             &["bad.md:10:43", "30703/tcp is taken"],
         ),
-        ("tpm: true\n", &["bad.md:10:", "`tpm`", "qemu"]),
+        ("gui: true\n", &["bad.md:10:", "`gui`", "`vnc: true`"]),
         ("count: 5000\n", &["bad.md:10:8", "5000 deployments"]),
     ];
     for (yaml, expected) in cases {

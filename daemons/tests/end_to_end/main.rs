@@ -1,5 +1,6 @@
 //! The shipped programs, with real sandboxes, driven as a user drives them.
 
+mod addresses;
 mod bad_input;
 #[path = "../common/builds.rs"]
 mod builds;
@@ -13,6 +14,7 @@ mod daemon;
 mod database;
 #[path = "../common/disks.rs"]
 mod disks;
+mod downloads;
 #[path = "../common/example.rs"]
 mod example;
 #[path = "../common/images.rs"]

@@ -53,6 +53,8 @@ struct Capture<W: Write> {
 pub(super) fn run(out: &mut dyn Write) -> io::Result<()> {
     let elsewhere: HashSet<_> =
         mounts().into_iter().filter(|it| it.1 != "overlay").map(|it| it.0).collect();
+    // A disk image's table of mounts is about a disk that the build will not have.
+    let is_disk = !mounts().iter().any(|it| it.0 == Path::new("/") && it.1 == "overlay");
     let archive = Builder::new(BufWriter::with_capacity(256 << 10, out));
     let mut capture = Capture {
         archive,
@@ -66,6 +68,9 @@ pub(super) fn run(out: &mut dyn Write) -> io::Result<()> {
         };
         for entry in folder.read_dir().map_err(|it| named(&folder, it))? {
             let path = entry?.path();
+            if is_disk && path == Path::new("/etc/fstab") {
+                continue;
+            }
             match path.symlink_metadata().and_then(|found| capture.add(&path, &found)) {
                 Ok(true) if !elsewhere.contains(&path) => folders.push(path),
                 // A service may have just removed it.

@@ -112,6 +112,10 @@ fn run(words: &[&str], out: &mut dyn Write, err: &mut dyn Write) -> Result<(), E
             return init::systemd::serve(holder, kind != "sandbox")
                 .map_err(|it| Error::Failed(it.to_string()));
         }
+        ["install"] => return init::systemd::install().map_err(|it| Error::Failed(it.to_string())),
+        ["agent", "cloud"] => {
+            return init::systemd::serve_cloud().map_err(|it| Error::Failed(it.to_string()));
+        }
         ["wind-down"] => return init::systemd::wind_down().map_err(unavailable),
         ["capture"] => return capture::run(out).map_err(|it| Error::Failed(it.to_string())),
         ["image"] => {

@@ -20,6 +20,7 @@
 mod frame;
 mod logs;
 mod message;
+pub mod serial;
 
 pub use logs::LogBatch;
 pub use message::{GuestMessage, HostMessage, decode_from_guest, decode_from_host};
@@ -41,6 +42,9 @@ pub const IMAGE_LAYERS: [&str; 2] = ["generated", "borrowed"];
 pub const IMAGE_DEVICE: &str = "PODS_IMAGE";
 /// The kernel parameter that has init hand over to the image's systemd, whatever its value.
 pub const SYSTEMD: &str = "PODS_SYSTEMD";
+/// The kernel parameter that makes a virtual machine a full one, whatever its value: its host is on
+/// a [serial] port, and its image is shared by 9p.
+pub const FULL_MACHINE: &str = "PODS_FULL_MACHINE";
 /// What only root may read in the image, and the mode that init gives each.
 pub const PRIVATE_FILES: [(&str, u32); 2] = [("root", 0o700), ("etc/shadow", 0o600)];
 

@@ -2,6 +2,7 @@
 
 mod disks;
 mod images;
+mod socket;
 mod transport;
 mod wait;
 
@@ -259,6 +260,14 @@ impl Client {
             future::pending::<()>().await;
         };
         Ok(output.take_until(feeding).boxed())
+    }
+
+    /// Opens a VNC connection to a deployment's screen.
+    pub async fn screen(&self, deployment: &str) -> Result<Box<dyn crate::Screen>, ClientError> {
+        let call = self.for_real(Method::POST, &["deployments", deployment, "screen"])?;
+        let response = call.upgrade(frames::SCREEN_PROTOCOL).send().await?;
+        let connection = hyper::upgrade::on(response).await.map_err(ClientError::transport)?;
+        Ok(Box::new(hyper_util::rt::TokioIo::new(connection)))
     }
 
     fn call(&self, method: Method, segments: &[&str]) -> Call<'_> {

@@ -20,6 +20,7 @@ use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 
 use super::ClientError;
+use super::socket::patient;
 use crate::{ByteStream, MAX_REQUEST_BYTES, Problem};
 
 pub(super) struct Call<'a> {
@@ -109,7 +110,7 @@ impl<'a> Call<'a> {
                 io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused => ClientError::NoDaemon,
                 _ => ClientError::Transport(error),
             })?;
-        let handshake = hyper::client::conn::http1::handshake(TokioIo::new(stream));
+        let handshake = hyper::client::conn::http1::handshake(TokioIo::new(patient(stream)));
         let (mut sender, connection) = handshake.await.map_err(ClientError::transport)?;
         tokio::spawn(connection.with_upgrades());
         let response = sender.send_request(request).await.map_err(ClientError::transport)?;

@@ -106,6 +106,7 @@ impl Server {
             .route("/images/{image}/pull", post(images::pull))
             .route("/deployments/{id}/logs", get(streams::logs))
             .route("/deployments/{id}/exec", post(streams::exec))
+            .route("/deployments/{id}/screen", post(streams::screen))
             .route("/secrets/{name}", put(requests::set_secret))
             .route("/certificates/{name}", put(requests::set_certificate));
         Router::new()

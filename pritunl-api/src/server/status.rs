@@ -139,6 +139,8 @@ fn describe(
         private_ips: of_kind(AddressKind::Private),
         private_ips6: of_kind(AddressKind::Private6),
         host_ips: of_kind(AddressKind::Host),
+        public_ips: of_kind(AddressKind::Public),
+        public_ips6: of_kind(AddressKind::Public6),
         node_ports: commit.spec.machine.node_ports.clone(),
         disks: deployment.disks.iter().filter_map(|id| Some(world.disk(*id)?.label())).collect(),
         tags: deployment.tags.clone(),

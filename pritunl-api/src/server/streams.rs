@@ -10,6 +10,7 @@ use axum::response::{IntoResponse, Response};
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt};
 use hyper::upgrade::OnUpgrade;
+use hyper_util::rt::TokioIo;
 use pritunl_control::{ControlError, Id};
 use tokio::sync::mpsc;
 
@@ -58,14 +59,7 @@ pub(super) async fn exec(
     mut request: Request,
 ) -> Result<Response, Refusal> {
     let deployment = shared.deployment(&organization, &id)?;
-    if request.headers().get(header::UPGRADE).is_none_or(|it| it != frames::PROTOCOL) {
-        let message = format!("this route needs `Upgrade: {}`", frames::PROTOCOL);
-        return Err(Refusal(
-            StatusCode::UPGRADE_REQUIRED,
-            Problem::new("upgrade_required", message),
-        ));
-    }
-    let upgrade = hyper::upgrade::on(&mut request);
+    let upgrade = upgrade(&mut request, frames::PROTOCOL)?;
     let command = match Json::<ExecRequest>::from_request(request, &()).await {
         Ok(Json(command)) => command,
         Err(rejection) => return Ok(rejection.into_response()),
@@ -74,8 +68,36 @@ pub(super) async fn exec(
     let received = stream::poll_fn(move |context| received.poll_recv(context)).boxed();
     let output = shared.guests.exec(deployment, command, received).await?;
     tokio::spawn(relay(upgrade, input, output));
-    let headers = [(header::CONNECTION, "upgrade"), (header::UPGRADE, frames::PROTOCOL)];
-    Ok((StatusCode::SWITCHING_PROTOCOLS, headers).into_response())
+    Ok(switch_to(frames::PROTOCOL))
+}
+
+pub(super) async fn screen(
+    State(shared): State<Arc<Shared>>,
+    Path((organization, id)): Path<(String, String)>,
+    mut request: Request,
+) -> Result<Response, Refusal> {
+    let deployment = shared.deployment(&organization, &id)?;
+    let upgrade = upgrade(&mut request, frames::SCREEN_PROTOCOL)?;
+    let mut screen = shared.guests.screen(deployment).await?;
+    tokio::spawn(async move {
+        let mut viewer = TokioIo::new(upgrade.await.ok()?);
+        tokio::io::copy_bidirectional(&mut viewer, &mut screen).await.ok()
+    });
+    Ok(switch_to(frames::SCREEN_PROTOCOL))
+}
+
+fn upgrade(request: &mut Request, protocol: &str) -> Result<OnUpgrade, Refusal> {
+    if request.headers().get(header::UPGRADE).is_none_or(|it| it != protocol) {
+        let problem =
+            Problem::new("upgrade_required", format!("this route needs `Upgrade: {protocol}`"));
+        return Err(Refusal(StatusCode::UPGRADE_REQUIRED, problem));
+    }
+    Ok(hyper::upgrade::on(request))
+}
+
+fn switch_to(protocol: &'static str) -> Response {
+    let headers = [(header::CONNECTION, "upgrade"), (header::UPGRADE, protocol)];
+    (StatusCode::SWITCHING_PROTOCOLS, headers).into_response()
 }
 
 /// Ends with the command's output, or when the client goes, which hangs up on the command.

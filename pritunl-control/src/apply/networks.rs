@@ -3,11 +3,11 @@
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
-use pritunl_spec::{Diagnostic, Kind};
+use pritunl_spec::{Diagnostic, Kind, Resource as Body};
 
 use super::resources::Fault;
 use crate::records::Resource;
-use crate::{Id, Vpc, World};
+use crate::{Id, World};
 
 /// Addresses that mean something else to every IP stack.
 const RESERVED: [IpNet; 7] = [
@@ -20,10 +20,15 @@ const RESERVED: [IpNet; 7] = [
     IpNet::V6(Ipv6Net::new_assert(Ipv6Addr::new(0xff00, 0, 0, 0, 0, 0, 0, 0), 8)),
 ];
 
-/// What is wrong with a VPC or subnet now that it is as declared.
+/// What is wrong with a VPC, subnet or block now that it is as declared.
 pub(super) fn review(before: &World, world: &World, id: Id) -> Option<Fault> {
     let resource = world.resource(id)?;
-    if let Some(fault) = world.vpc(id).and_then(|vpc| unusable(world, vpc)) {
+    let networks = match (&resource.current.resource, world.vpc(id)) {
+        (Body::Block { network, .. }, _) => vec![("network", *network)],
+        (_, Some(vpc)) => vec![("network", vpc.network.into()), ("network6", vpc.network6.into())],
+        _ => Vec::new(),
+    };
+    if let Some(fault) = unusable(world, &networks) {
         return Some(fault);
     }
     let (code, message, help) = match resource.current.kind() {
@@ -34,11 +39,10 @@ pub(super) fn review(before: &World, world: &World, id: Id) -> Option<Fault> {
     Some(("network".to_owned(), Diagnostic::error(code, message).with_help(help)))
 }
 
-/// A node given such a VPC could make no network for anybody.
-fn unusable(world: &World, vpc: Vpc) -> Option<Fault> {
+/// A node given such a network could make none for anybody.
+fn unusable(world: &World, own: &[(&str, IpNet)]) -> Option<Fault> {
     let hosts = world.nodes().filter_map(|node| node.offer.host_network);
     let mut taken = RESERVED.into_iter().chain(hosts.map(|host| host.network.into()));
-    let own = [("network", IpNet::from(vpc.network)), ("network6", vpc.network6.into())];
     taken.find_map(|range| {
         let (key, network) =
             own.iter().find(|(_, it)| it.contains(&range) || range.contains(it))?;

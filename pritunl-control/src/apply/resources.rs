@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use pritunl_resolve::ResolveError;
 use pritunl_spec::{
-    Declaration, Diagnostic, Kind, Reference, Resource as Body, ResourceFile, Source,
+    Declaration, Diagnostic, ImageSource, Kind, Reference, Resource as Body, ResourceFile, Source,
 };
 
 use super::{PodSource, disks, finding, networks};
@@ -81,14 +81,15 @@ fn depth(kind: Kind) -> u8 {
 fn record_one(draft: &mut Draft, pod: &Pod, declared: &Declaration) -> Result<Option<Id>, Fault> {
     let (kind, name) = (declared.kind(), &declared.name);
     let parent = parent(draft, pod, declared)?;
-    let global = matches!(kind, Kind::Datacenter | Kind::Zone | Kind::Shape);
+    let global = matches!(kind, Kind::Datacenter | Kind::Zone | Kind::Shape | Kind::Block);
     let organization = (!global).then_some(pod.organization.as_str());
     let owner = (!global).then_some(pod.id);
 
     let world = draft.world.clone();
     let namesakes = world.resources_named(organization, kind, name);
     let old = namesakes.iter().find(|it| it.pod == owner && (global || it.parent == parent));
-    let is_imported = matches!(&declared.resource, Body::Image(it) if it.registry.is_none());
+    let is_imported =
+        matches!(&declared.resource, Body::Image(it) if *it == ImageSource::default());
     let is_placeholder = matches!(
         declared.resource,
         Body::Secret { data: None } | Body::Certificate { certificate: None, key: None }
@@ -131,6 +132,7 @@ fn parent(draft: &mut Draft, pod: &Pod, declared: &Declaration) -> Result<Option
         }
         Body::Datacenter
         | Body::Authority { .. }
+        | Body::Block { .. }
         | Body::Plan(_)
         | Body::Shape { .. }
         | Body::Firewall { .. }

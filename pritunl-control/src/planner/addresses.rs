@@ -1,9 +1,10 @@
 //! Picks a node and the lowest free addresses for each new deployment.
 
 use std::collections::BTreeMap;
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr};
 
-use pritunl_spec::Diagnostic;
+use ipnet::IpNet;
+use pritunl_spec::{Diagnostic, Kind, Resource as Body};
 
 use super::Placement;
 use crate::{Id, Node, Unit, World};
@@ -12,6 +13,7 @@ pub(super) struct Seat<'w> {
     pub(super) node: &'w Node,
     pub(super) address: Ipv4Addr,
     pub(super) host_slot: Option<u32>,
+    pub(super) public_addresses: Vec<IpAddr>,
 }
 
 /// Remembers where each search ended, so that one plan walks each subnet and node once.
@@ -68,7 +70,38 @@ impl Allocator {
             }
             None => None,
         };
-        Ok(Seat { node, address, host_slot })
+        let (machine, mut public_addresses) = (&placement.commit.spec.machine, Vec::new());
+        for (wish, version) in [(machine.public_address, 4), (machine.public_address6, 6)] {
+            if wish == Some(true) {
+                public_addresses.push(self.public(world, node, version == 4).ok_or_else(|| {
+                    let name = &node.offer.name;
+                    let message = format!("node `{name}` has no free public IPv{version} address");
+                    full("block_full", message, "declare a `block` of addresses that lead to it")
+                })?);
+            }
+        }
+        Ok(Seat { node, address, host_slot, public_addresses })
+    }
+
+    /// A block keeps its first address, unless that is its only one.
+    fn public(&mut self, world: &World, node: &Node, is_ipv4: bool) -> Option<IpAddr> {
+        world.indexes.of_kind(None, Kind::Block).find_map(|(_, id)| {
+            let Body::Block { network, node: owner } = &world.resource(id)?.current.resource else {
+                return None;
+            };
+            owner.as_ref().is_none_or(|it| it.name == node.offer.name).then_some(())?;
+            (network.addr().is_ipv4() == is_ipv4).then_some(())?;
+            let nth = |offset: u32| match network {
+                IpNet::V4(it) => IpAddr::V4((it.addr().to_bits() | offset).into()),
+                IpNet::V6(it) => IpAddr::V6((it.addr().to_bits() | u128::from(offset)).into()),
+            };
+            let size = 1 << (network.max_prefix_len() - network.prefix_len()).min(31);
+            let taken = |offset| {
+                world.indexes.public_addresses.contains(&nth(offset))
+                    || node.offer.addresses.contains(&nth(offset))
+            };
+            self.first_free(id, (size > 1).into(), size, taken).map(nth)
+        })
     }
 
     /// A subnet keeps its first two addresses and its last: network, gateway and broadcast.

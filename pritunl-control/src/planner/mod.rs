@@ -2,6 +2,7 @@
 
 mod addresses;
 pub(crate) mod disks;
+mod fit;
 mod placement;
 mod rollout;
 mod step;
@@ -14,7 +15,7 @@ pub(crate) use self::placement::Placement;
 pub use self::step::Step;
 use crate::id::IdSource;
 use crate::impact::Impact;
-use crate::{Commit, Deployment, Id, Stage, Unit, World};
+use crate::{Commit, Deployment, FullMachine, Id, Stage, Unit, World};
 
 /// What to do next. A settled world plans to nothing.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -166,7 +167,11 @@ impl Planner {
                 commit,
                 created: self.now,
                 node: seat.node.id,
-                runtime: seat.node.offer.runtime.clone(),
+                runtime: match placement.full_machine {
+                    Some(_) => FullMachine::RUNTIME.to_owned(),
+                    None => seat.node.offer.runtime.clone(),
+                },
+                full_machine: placement.full_machine,
                 zone: placement.zone,
                 shape: placement.shape,
                 image: placement.image,
@@ -177,6 +182,7 @@ impl Planner {
                 subnet: placement.subnet,
                 address: seat.address,
                 host_slot: seat.host_slot,
+                public_addresses: seat.public_addresses,
                 processors: placement.processors,
                 memory: placement.memory,
                 disk_size: placement.commit.spec.machine.disk_size,
@@ -250,8 +256,16 @@ impl Planner {
         }
         let placement = Placement::on(&before, unit, to.id, deployment.node)?;
         let Placement { shape, processors, memory, .. } = placement;
-        let migrated =
-            Deployment { commit: to.id, shape, processors, memory, ..deployment.clone() };
+        let FullMachine { tpm, vnc, .. } = placement.full_machine.unwrap_or_default();
+        let full_machine = deployment.full_machine.map(|it| FullMachine { tpm, vnc, ..it });
+        let migrated = Deployment {
+            commit: to.id,
+            shape,
+            processors,
+            memory,
+            full_machine,
+            ..deployment.clone()
+        };
         self.take(
             Step::Migrate(Box::new(migrated)),
             format!("commit {} to {}; {impact}", from.index, to.index),

@@ -4,10 +4,13 @@ use pritunl_resolve::{Entry, ResolvedUnit, Unresolved};
 use pritunl_spec::{Diagnostic, Machine, MountSource, Resource as Body, UnitSpec};
 
 use super::Blocked;
+use super::fit::misfits;
 use crate::feature::demands;
-use crate::{Commit, Feature, Id, Node, Pod, Unit, WantedImage, World};
+use crate::{Commit, Feature, FullMachine, Id, Node, Pod, Unit, WantedImage, World};
 
 pub(crate) const MIN_MEMORY: u32 = 256;
+
+type Wish<'a> = (&'a UnitSpec, Option<FullMachine>);
 
 /// What a commit comes to in this world.
 #[derive(Debug)]
@@ -19,6 +22,7 @@ pub(crate) struct Placement<'w> {
     pub(crate) shape: Option<Id>,
     pub(crate) image: Id,
     pub(crate) wanted_image: Option<WantedImage>,
+    pub(crate) full_machine: Option<FullMachine>,
     pub(crate) vpc: Id,
     pub(crate) subnet: Id,
     pub(crate) processors: u32,
@@ -52,32 +56,32 @@ impl<'w> Placement<'w> {
             let lost = Diagnostic::error("unit_damaged", "the unit's pod or commit is missing");
             return Err(vec![Blocked::new(unit, "machine", lost)]);
         };
-        let spec = &commit.spec;
+        let (spec, asked) = (&commit.spec, FullMachine::of(&commit.spec.machine, None));
         let resolved = world.resolver(pod).resolve_unit(spec).map_err(|failures| {
             let mut blocked: Vec<_> = failures.into_iter().map(|it| unresolved(unit, it)).collect();
             // With no zone to go by, what no node at all can honour is still worth hearing now.
-            blocked
-                .extend(able(unit, pod, spec, world.nodes().collect()).err().into_iter().flatten());
+            blocked.extend(
+                able(unit, pod, (spec, asked), world.nodes().collect()).err().into_iter().flatten(),
+            );
             blocked
         })?;
         let mut nodes = candidates(world, unit, &resolved)?;
         nodes.retain(|node| allowed(node));
-        let nodes = able(unit, pod, spec, nodes)?;
         let tag = spec.machine.image.tag.as_deref();
-        let wanted_image =
-            world.wanted_image(&pod.organization, &resolved.image, tag).map_err(|it| {
-                vec![Blocked::new(
-                    unit,
-                    "machine.image",
-                    Diagnostic::error(it.code(), it.to_string()),
-                )]
+        let wanted_image = world
+            .wanted_image(&pod.organization, &resolved.image, tag, asked.is_some())
+            .map_err(|it| {
+                let diagnostic = Diagnostic::error(it.code(), it.to_string());
+                vec![Blocked::new(unit, "machine.image", diagnostic)]
             })?;
-        if wanted_image.is_none() && demands(spec).any(|it| it.0 == Feature::Systemd) {
-            let diagnostic =
-                Diagnostic::error("feature_unavailable", "`+/image/host` does not boot systemd")
-                    .with_help("use an image that does, or an input of `type: file`");
-            return Err(vec![Blocked::new(unit, "journal", diagnostic)]);
+        let disk = wanted_image.as_ref().and_then(|it| it.source.disk.as_ref());
+        let full_machine = FullMachine::of(&spec.machine, disk);
+        let misfits = misfits(spec, wanted_image.as_ref(), full_machine.unwrap_or_default());
+        let misfits: Vec<_> = misfits.map(|(path, it)| Blocked::new(unit, path, it)).collect();
+        if !misfits.is_empty() {
+            return Err(misfits);
         }
+        let nodes = able(unit, pod, (spec, full_machine), nodes)?;
         let (processors, memory) = size(world, &spec.machine, resolved.shape.as_ref());
         Ok(Self {
             commit,
@@ -86,6 +90,7 @@ impl<'w> Placement<'w> {
             shape: resolved.shape.as_ref().map(id),
             image: id(&resolved.image),
             wanted_image,
+            full_machine,
             vpc: id(&resolved.vpc),
             subnet: id(&resolved.subnet),
             processors,
@@ -128,12 +133,12 @@ fn candidates<'w>(
 fn able<'w>(
     unit: &Unit,
     pod: &Pod,
-    spec: &UnitSpec,
+    wish: Wish<'_>,
     nodes: Vec<&'w Node>,
 ) -> Result<Vec<&'w Node>, Vec<Blocked>> {
     let (able, unable): (Vec<_>, Vec<_>) = nodes
         .into_iter()
-        .map(|node| (node, objections(unit, pod, spec, node)))
+        .map(|node| (node, objections(unit, pod, wish, node)))
         .partition(|(_, objections)| objections.is_empty());
     match unable.into_iter().map(|(_, objections)| objections).min_by_key(Vec::len) {
         Some(objections) if able.is_empty() => Err(objections),
@@ -141,9 +146,15 @@ fn able<'w>(
     }
 }
 
-fn objections(unit: &Unit, pod: &Pod, spec: &UnitSpec, node: &Node) -> Vec<Blocked> {
+fn objections(unit: &Unit, pod: &Pod, (spec, full): Wish<'_>, node: &Node) -> Vec<Blocked> {
     let offer = &node.offer;
-    let unhonoured = demands(spec).filter(|(feature, _)| !offer.features.contains(feature));
+    // A part of a full machine is not worth naming where there is none at all.
+    let is_moot = |it| {
+        matches!(it, Feature::Uefi | Feature::Tpm)
+            && !offer.features.contains(&Feature::FullMachine)
+    };
+    let unhonoured =
+        demands(spec, full).filter(|it| !offer.features.contains(&it.0) && !is_moot(it.0));
     let unhonoured = unhonoured.map(|(feature, path)| {
         let key = path.trim_start_matches("machine.");
         let message = format!(

@@ -1,6 +1,6 @@
 //! Lookups that keep the cost of a question in proportion to its answer.
 
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr};
 
 use imbl::{OrdMap, OrdSet};
 use ipnet::Ipv4Net;
@@ -35,6 +35,7 @@ pub(crate) struct Indexes {
     pub(super) doomed_disks: OrdSet<Id>,
     /// By VPC.
     pub(crate) addresses: OrdSet<(Id, Ipv4Addr)>,
+    pub(crate) public_addresses: OrdSet<IpAddr>,
     /// VPC, network, subnet.
     subnets: OrdSet<(Id, Ipv4Net, Id)>,
     /// By node.
@@ -227,6 +228,9 @@ impl World {
                     mark(&mut indexes.ports, user, present);
                 }
                 mark(&mut indexes.addresses, (it.vpc, it.address), present);
+                for address in &it.public_addresses {
+                    mark(&mut indexes.public_addresses, *address, present);
+                }
                 if let Some(slot) = it.host_slot {
                     mark(&mut indexes.host_slots, (it.node, slot), present);
                 }

@@ -1,22 +1,32 @@
 //! The world, as references see it.
 
 use pritunl_resolve::{self as resolve, Entry, Inventory};
-use pritunl_spec::{Kind, Reference, Resource as Body, Sensitive};
+use pritunl_spec::{Download, ImageSource, Kind, Reference, Resource as Body, Sensitive};
 
 use super::World;
-use crate::{Condition, Id, Unit};
+use crate::{Condition, Id, Unit, catalogue};
 
 fn indexed_as(kind: Kind) -> Kind {
     if kind == Kind::Build { Kind::Unit } else { kind }
 }
 
+fn takes_tags(image: &ImageSource) -> bool {
+    image.registry.is_some() || image.download().is_some_and(Download::takes_tags)
+}
+
 impl Inventory for World {
     fn find(&self, organization: &str, kind: Kind, name: &str) -> Vec<Entry> {
-        [Some(organization), None]
+        let mut found: Vec<_> = [Some(organization), None]
             .into_iter()
             .flat_map(|owner| self.indexes.named(owner, indexed_as(kind), name))
             .filter_map(|id| self.entry(kind, name, id))
-            .collect()
+            .collect();
+        if found.is_empty() && kind == Kind::Image && catalogue::names().any(|it| it == name) {
+            let mut release = Entry::new(Id::default().to_string(), kind, name);
+            release.any_tag = true;
+            found.push(release);
+        }
+        found
     }
 
     fn names(&self, organization: &str, kind: Kind) -> Vec<String> {
@@ -24,6 +34,7 @@ impl Inventory for World {
             .into_iter()
             .flat_map(|owner| self.indexes.of_kind(owner, indexed_as(kind)))
             .filter_map(|(name, id)| Some(self.entry(kind, name, id)?.name))
+            .chain((kind == Kind::Image).then(catalogue::names).into_iter().flatten())
             .collect()
     }
 
@@ -85,7 +96,7 @@ impl World {
         entry.pod = pod.and_then(|pod| self.pod(pod)).map(|pod| pod.name.clone());
         entry.parent = parent.map(|parent| parent.to_string());
         entry.any_tag = kind == Kind::Build
-            || matches!(self.body(&entry), Some(Body::Image(it)) if it.registry.is_some());
+            || matches!(self.body(&entry), Some(Body::Image(it)) if takes_tags(it));
         Some(entry)
     }
 

@@ -1,6 +1,6 @@
 //! Addresses and firewall rules, as they follow from the records.
 
-use std::net::{Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::{Ipv4Net, Ipv6Net};
 use pritunl_resolve::Addresses;
@@ -71,6 +71,10 @@ impl World {
         let mut addresses = Addresses::from([(AddressKind::Private, deployment.address.into())]);
         addresses.extend(address6.map(|address| (AddressKind::Private6, address.into())));
         addresses.extend(self.host_address(deployment).map(|it| (AddressKind::Host, it.into())));
+        addresses.extend(deployment.public_addresses.iter().map(|it| match it {
+            IpAddr::V4(_) => (AddressKind::Public, *it),
+            IpAddr::V6(_) => (AddressKind::Public6, *it),
+        }));
         addresses
     }
 

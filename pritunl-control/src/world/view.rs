@@ -1,12 +1,23 @@
 //! What one deployment may read.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use pritunl_resolve::{self as resolve, Surroundings, View};
 use pritunl_spec::{Kind, Machine};
 
 use super::World;
 use crate::{Deployment, Pod, Vpc};
+
+fn by_family(addresses: &[IpAddr]) -> (Vec<Ipv4Addr>, Vec<Ipv6Addr>) {
+    let mut families = (Vec::new(), Vec::new());
+    for address in addresses {
+        match *address {
+            IpAddr::V4(address) => families.0.push(address),
+            IpAddr::V6(address) => families.1.push(address),
+        }
+    }
+    families
+}
 
 impl World {
     /// All that a deployment may read.
@@ -48,6 +59,7 @@ impl World {
     ) -> resolve::Instance {
         let organization = self.indexes.named(None, Kind::Organization, &pod.organization).next();
         let on = |flag: Option<bool>| flag == Some(true);
+        let full = deployment.full_machine.unwrap_or_default();
         let mut own = resolve::Instance::default();
         own.id = deployment.id.to_string();
         own.name = machine.name.clone();
@@ -63,23 +75,22 @@ impl World {
         own.state = "running".to_owned();
         own.action = if deployment.destroying { "destroy" } else { "start" }.to_owned();
         own.timestamp = deployment.created.strftime("%Y-%m-%d %H:%M:%S%.3f +0000 UTC").to_string();
-        own.cloud_type = machine.cloud_type.map_or("linux".to_owned(), |it| it.to_string());
+        own.cloud_type = full.cloud_type.map_or("linux".to_owned(), |it| it.to_string());
         own.system_kind = "linux".to_owned();
         own.memory = deployment.memory;
         own.processors = deployment.processors;
         own.roles = machine.roles.clone();
         own.roles.sort();
 
-        own.uefi = on(machine.uefi);
-        own.secure_boot = on(machine.secure_boot);
-        own.tpm = on(machine.tpm);
+        (own.uefi, own.secure_boot, own.tpm, own.vnc) =
+            (full.uefi, full.secure_boot, full.tpm, full.vnc);
         own.dhcp_server = on(machine.dhcp_server);
         own.delete_protection = self.is_protected(deployment);
         own.skip_source_dest_check = on(machine.skip_source_dest_check);
-        own.vnc = on(machine.vnc);
         own.gui = on(machine.gui);
-        own.no_public_address = !on(machine.public_address);
-        own.no_public_address6 = !on(machine.public_address6);
+        (own.public_ips, own.public_ips6) = by_family(&deployment.public_addresses);
+        own.no_public_address = own.public_ips.is_empty();
+        own.no_public_address6 = own.public_ips6.is_empty();
 
         own.private_ips = vec![deployment.address];
         own.private_ips6 = vec![vpc.address6(deployment.address)];
@@ -98,12 +109,7 @@ impl World {
         let mut own = resolve::Node::default();
         own.id = deployment.node.to_string();
         own.name = offer.name.clone();
-        for address in &offer.addresses {
-            match *address {
-                IpAddr::V4(address) => own.public_ips.push(address),
-                IpAddr::V6(address) => own.public_ips6.push(address),
-            }
-        }
+        (own.public_ips, own.public_ips6) = by_family(&offer.addresses);
         Some(own)
     }
 

@@ -19,7 +19,7 @@ use super::segment::Segment;
 use super::serve::dns::Resolver;
 use super::serve::ports::{Backend, Binding, NodePorts};
 use super::state::{Kept, StateDir};
-use super::system::Context;
+use super::system::{Context, forwards_ipv6};
 use crate::validate::{self, FIRST_HOST_ADDRESS};
 use crate::{Facts, NetError, Plug, Tap, Topology, Vpc};
 
@@ -58,7 +58,12 @@ impl Engine {
         };
         Ok(Self {
             bell: watch().context("watch nftables")?,
-            facts: Facts { host_network, first_host_address: FIRST_HOST_ADDRESS, limitations },
+            facts: Facts {
+                host_network,
+                first_host_address: FIRST_HOST_ADDRESS,
+                routes_ipv6: privileged && forwards_ipv6(),
+                limitations,
+            },
             applied: None,
             host,
             ports: NodePorts::new(runtime, privileged),

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use std::os::fd::AsFd;
 use std::slice;
 
@@ -31,17 +31,17 @@ pub(super) struct Host {
     /// `None` while the network is not claimed.
     table: Option<Table>,
     overwritten: Option<Overwritten>,
-    /// The index of each uplink that is set up, by name.
-    uplinks: BTreeMap<String, u32>,
-    /// The link that each host address is routed to; `None` for the route of an earlier run.
-    routes: BTreeMap<Ipv4Addr, Option<u32>>,
+    /// The index of each uplink that is set up, and whether it carries IPv6, by name.
+    uplinks: BTreeMap<String, (u32, bool)>,
+    /// The link that each host or public address is routed to; `None` for the route of an earlier run.
+    routes: BTreeMap<IpAddr, Option<u32>>,
     /// What conntrack's entries agree with; `None` if an earlier run made them.
     settled: Option<Settled>,
 }
 
 #[derive(Default)]
 struct Settled {
-    owners: BTreeMap<Ipv4Addr, String>,
+    owners: BTreeMap<IpAddr, String>,
     node_ports: BTreeMap<NodePort, Vec<Target>>,
 }
 
@@ -100,7 +100,7 @@ impl Host {
     fn move_in(&mut self) -> Result<(), NetError> {
         claim::furnish(&self.links, self.layout)?;
         self.overwritten = Overwritten::note(&self.links, self.layout)?;
-        let table = self.rules(&[], &Redirects::new());
+        let table = self.rules(&[], &Redirects::new(), &[]);
         let chains = nft::chains(&self.firewall.socket, Family::Inet as u8)
             .context("list the host's rules")?;
         // An earlier run's rules serve its guests until the first apply.
@@ -114,16 +114,16 @@ impl Host {
             if let IpNet::V4(to) = destination
                 && self.layout.is_endpoint_address(to.addr())
             {
-                self.routes.insert(to.addr(), None);
+                self.routes.insert(to.addr().into(), None);
             }
         }
         self.table = Some(table);
         Ok(())
     }
 
-    fn rules(&self, vpcs: &[(Uplink, Ipv4Net)], redirects: &Redirects) -> Table {
+    fn rules(&self, vpcs: &[(Uplink, Ipv4Net)], redirects: &Redirects, public: &[IpAddr]) -> Table {
         let routers = self.overwritten.as_ref().map(|before| &before.routers[..]);
-        rules::host::table(self.layout, vpcs, redirects, routers)
+        rules::host::table(self.layout, vpcs, redirects, public, routers)
     }
 
     /// Removes everything from the host, and returns what failed.
@@ -194,7 +194,7 @@ impl Host {
             segment.enable_ipv6(UPLINK)?;
         }
         let index = self.route_over(segment, &uplink, ipv6).context(&action)?;
-        self.uplinks.insert(uplink.name, index);
+        self.uplinks.insert(uplink.name, (index, ipv6));
         Ok(())
     }
 
@@ -259,7 +259,8 @@ impl Host {
             .iter()
             .map(|(vpc, uplink)| (uplink.clone(), wanted.vpcs[*vpc].network))
             .collect();
-        let table = self.rules(&vpcs, &redirects);
+        let public = wanted.endpoints.values().flat_map(|it| &it.public_addresses).copied();
+        let table = self.rules(&vpcs, &redirects, &Vec::from_iter(public));
         self.firewall.install(slice::from_ref(&table)).context("install the host's rules")?;
         self.table = Some(table);
 
@@ -267,12 +268,12 @@ impl Host {
             wanted
                 .endpoints
                 .iter()
-                .filter_map(|(key, endpoint)| Some((endpoint.host_address?, key, endpoint)))
+                .flat_map(|(key, it)| it.outer_addresses().map(move |address| (address, key, it)))
         };
         self.route(
             &addressed().map(|(address, _, endpoint)| (address, &uplinks[&endpoint.vpc])).collect(),
         )
-        .context("route the host addresses")?;
+        .context("route the host and public addresses")?;
 
         let owners = addressed().map(|(address, key, _)| (address, key.clone())).collect();
         let now = Settled { owners, node_ports: wanted.node_ports.clone() };
@@ -281,24 +282,21 @@ impl Host {
         Ok(())
     }
 
-    fn route(&mut self, wanted: &BTreeMap<Ipv4Addr, &Uplink>) -> io::Result<()> {
+    fn route(&mut self, wanted: &BTreeMap<IpAddr, &Uplink>) -> io::Result<()> {
         let unwanted: Vec<_> =
             self.routes.keys().filter(|address| !wanted.contains_key(address)).copied().collect();
         for address in unwanted {
-            self.links.delete_route(IpAddr::from(address).into())?;
+            self.links.delete_route(address.into())?;
             self.routes.remove(&address);
         }
         for (&address, uplink) in wanted {
-            let link = *self.uplinks.get(&uplink.name).ok_or(io::ErrorKind::NotConnected)?;
-            if self.routes.get(&address) != Some(&Some(link)) {
+            let (link, ipv6) =
+                *self.uplinks.get(&uplink.name).ok_or(io::ErrorKind::NotConnected)?;
+            if self.routes.get(&address) != Some(&Some(link)) && (ipv6 || address.is_ipv4()) {
                 // One next hop for all keeps the host's neighbour table small.
-                let (via, source) = (Some(uplink.address.into()), Some(uplink.host));
-                self.links.add_route(&Route {
-                    to: IpAddr::from(address).into(),
-                    link,
-                    via,
-                    source,
-                })?;
+                let via = address.is_ipv4().then_some(uplink.address.into());
+                let source = via.map(|_| uplink.host);
+                self.links.add_route(&Route { to: address.into(), link, via, source })?;
                 self.routes.insert(address, Some(link));
             }
         }
@@ -313,7 +311,7 @@ impl Host {
                 .owners
                 .iter()
                 .filter(|(address, owner)| now.owners.get(address) != Some(owner));
-            gone.extend(lost.map(|(address, _)| IpAddr::from(*address)));
+            gone.extend(lost.map(|(address, _)| *address));
             moved = rules::changed_udp_ports(&before.node_ports, &now.node_ports);
             if gone.is_empty() && moved.is_empty() {
                 return Ok(());

@@ -59,6 +59,7 @@ impl Layout {
             address,
             address6: embed(address),
             host: self.host(),
+            host_network: self.0,
         }
     }
 
@@ -93,4 +94,5 @@ pub(super) struct Uplink {
     pub(super) address: Ipv4Addr,
     pub(super) address6: Ipv6Addr,
     pub(super) host: Ipv4Addr,
+    pub(super) host_network: Ipv4Net,
 }

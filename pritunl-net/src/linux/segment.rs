@@ -14,6 +14,7 @@ use super::netlink::Socket;
 use super::netlink::links::Veth;
 use super::nft::{Firewall, Watch};
 use super::rules::{self, Plan, Redirects};
+use super::serve::dhcp::Dhcp;
 use super::serve::dns::{Forwarder, Resolver};
 use super::system::{Context, has_ipv6, set_sysctl};
 use super::tap;
@@ -55,6 +56,7 @@ pub(super) struct Segment {
     /// What links and conntrack's entries agree with; `None` if an earlier run made them.
     settled: Option<Settled>,
     _forwarder: Forwarder,
+    dhcp: Dhcp,
     pub(super) namespace: Namespace,
 }
 
@@ -65,18 +67,18 @@ struct Settled {
     redirects: Redirects,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, PartialEq)]
 struct Tenant {
     address: Ipv4Addr,
     address6: Ipv6Addr,
-    host_address: Option<Ipv4Addr>,
+    outer_addresses: Vec<IpAddr>,
 }
 
 impl Tenant {
     fn addresses(&self) -> impl Iterator<Item = IpAddr> {
         [self.address.into(), self.address6.into()]
             .into_iter()
-            .chain(self.host_address.map(IpAddr::from))
+            .chain(self.outer_addresses.iter().copied())
     }
 }
 
@@ -135,10 +137,11 @@ impl Segment {
         slot: u8,
         resolver: &Resolver,
     ) -> io::Result<Self> {
-        let (resolver, gateways) = (resolver.clone(), gateways(&vpc));
-        let (links, firewall, watch, forwarder) = namespace.run(move || {
+        let (resolver, gateways, copy) = (resolver.clone(), gateways(&vpc), vpc.clone());
+        let (links, firewall, watch, forwarder, dhcp) = namespace.run(move || {
             let forwarder = resolver.serve(gateways.iter().map(IpNet::addr))?;
-            io::Result::Ok((Socket::route()?, Firewall::open()?, Watch::open()?, forwarder))
+            let dhcp = Dhcp::serve(&resolver.runtime, copy)?;
+            io::Result::Ok((Socket::route()?, Firewall::open()?, Watch::open()?, forwarder, dhcp))
         })??;
         let bridge = links.link(BRIDGE)?.index;
         Ok(Self {
@@ -152,6 +155,7 @@ impl Segment {
             watch,
             settled: None,
             _forwarder: forwarder,
+            dhcp,
             namespace,
         })
     }
@@ -171,9 +175,14 @@ impl Segment {
             rules::ports::table(plan),
             rules::gateway::table(plan, uplink),
         ])?;
+        let clients = plan.endpoints.values().filter(|it| it.dhcp).map(|it| it.address);
+        self.dhcp.admit((plan.vpc.clone(), clients.collect()));
         let tenants = plan.endpoints.iter().map(|(port, endpoint)| {
-            let crate::Endpoint { address, address6, host_address, .. } = **endpoint;
-            (port.clone(), Tenant { address, address6, host_address })
+            let crate::Endpoint { address, address6, .. } = **endpoint;
+            (
+                port.clone(),
+                Tenant { address, address6, outer_addresses: endpoint.outer_addresses().collect() },
+            )
         });
         let now = Settled { tenants: tenants.collect(), redirects: plan.redirects.clone() };
         match &self.settled {

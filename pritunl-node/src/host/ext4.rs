@@ -1,11 +1,10 @@
 //! A machine's own disk, and its image's: sparse files with ext4 in them.
 
-use std::io;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use pritunl_spec::Filesystem;
-use tempfile::NamedTempFile;
 
 use crate::error::Doing;
 use crate::files;
@@ -17,40 +16,34 @@ pub(crate) fn formatter() -> Result<PathBuf, NodeError> {
 
 /// Makes the disk, unless it is there.
 pub(crate) fn ensure(path: &Path, gibibytes: u32) -> Result<(), NodeError> {
-    if path.exists() {
-        return Ok(());
-    }
-    create(&formatter()?, path, gibibytes).doing("create the root disk")
-}
-
-/// The file gets its name only once it is formatted, so none is ever formatted twice.
-fn create(formatter: &Path, path: &Path, gibibytes: u32) -> io::Result<()> {
-    let file = NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
-    file.as_file().set_len(u64::from(gibibytes) << 30)?;
-    // A new sparse file reads as zeros already.
-    let options = ["-q", "-F", "-m", "0", "-E", "lazy_itable_init=1,lazy_journal_init=1,nodiscard"];
-    files::run(Command::new(formatter).args(options).arg(file.path()))?;
-    Ok(file.into_temp_path().persist(path)?)
+    let format = |draft: &Path| {
+        File::options().write(true).open(draft)?.set_len(u64::from(gibibytes) << 30)?;
+        // A new sparse file reads as zeros already.
+        let options =
+            ["-q", "-F", "-m", "0", "-E", "lazy_itable_init=1,lazy_journal_init=1,nodiscard"];
+        files::run(Command::new(disks::formatter(Filesystem::Ext4)?).args(options).arg(draft))
+    };
+    files::create_once(path, format).doing("create the root disk")
 }
 
 /// A read-only disk of an image's files. The first machine that needs it makes it.
 #[cfg(feature = "microvm")]
 pub(crate) fn of_image(image: &crate::RootImage) -> Result<PathBuf, NodeError> {
-    let (path, formatter) = (image.tree.with_file_name("root.ext4"), formatter()?);
+    let (path, formatter) = (image.path.with_file_name("root.ext4"), formatter()?);
     let make = || {
-        let turn = std::fs::File::open(&image.tree)?;
+        let turn = File::open(&image.path)?;
         turn.lock()?;
         if path.exists() {
             return Ok(());
         }
         let draft = path.with_extension("draft");
-        let file = std::fs::File::create(&draft)?;
+        let file = File::create(&draft)?;
         // It is sparse, so room to spare costs nothing.
         file.set_len(image.bytes + image.bytes / 8 + image.files * (10 << 10) + (64 << 20))?;
         let inodes = (image.files + 1024).to_string();
         let options =
             ["-q", "-F", "-m", "0", "-b", "4096", "-O", "^has_journal", "-N", &inodes, "-d"];
-        files::run(Command::new(formatter).args(options).arg(&image.tree).arg(&draft))?;
+        files::run(Command::new(formatter).args(options).arg(&image.path).arg(&draft))?;
         file.sync_all().and_then(|()| std::fs::rename(draft, &path))
     };
     make().map(|()| path.clone()).doing("make a disk of the image")

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use pritunl_control::Id;
 use serde::{Deserialize, Serialize};
+use tokio::net::UnixStream;
 
 use super::cgroup;
 use super::ids::IdMap;
@@ -44,6 +45,9 @@ pub(crate) struct Run {
     /// The names of its encrypted disks' devices.
     pub(crate) mappings: Vec<String>,
     pub(crate) cgroups: Vec<PathBuf>,
+    /// The host answers for the guest.
+    #[serde(default)]
+    pub(crate) is_agentless: bool,
 }
 
 impl Folder {
@@ -60,20 +64,24 @@ impl Folder {
         files::load(&self.0.join(MACHINE_FILE), Lifetime::Durable)
     }
 
+    pub(crate) fn join(&self, name: &str) -> PathBuf {
+        self.0.join(name)
+    }
+
     /// Where the guest's changes are, unless it has a disk.
     pub(crate) fn layers(&self) -> PathBuf {
-        self.0.join("layers")
+        self.join("layers")
     }
 
     pub(crate) fn disk(&self) -> PathBuf {
-        self.0.join("root.ext4")
+        self.join("root.ext4")
     }
 
     pub(crate) fn record(&self, run: &Run) -> Result<(), NodeError> {
         files::save(&self.0.join(RUN_FILE), run, Lifetime::ThisBoot)
     }
 
-    fn run(&self) -> Result<Run, NodeError> {
+    pub(crate) fn run(&self) -> Result<Run, NodeError> {
         Ok(files::load(&self.0.join(RUN_FILE), Lifetime::ThisBoot)?.unwrap_or_default())
     }
 
@@ -89,6 +97,11 @@ impl Folder {
         let _ = fs::remove_file(self.0.join(name));
         UnixListener::bind(files::socket_path(&self.open()?, name))
             .doing(format_args!("listen on {name}"))
+    }
+
+    pub(crate) async fn connect(&self, name: &str) -> Result<UnixStream, NodeError> {
+        let folder = self.open()?;
+        UnixStream::connect(files::socket_path(&folder, name)).await.doing("connect to the guest")
     }
 
     /// Undoes a boot whose guest has ended.

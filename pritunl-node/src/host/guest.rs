@@ -7,12 +7,10 @@ use std::process::ExitStatus;
 
 use async_trait::async_trait;
 use rustix::pipe::{PipeFlags, pipe_with};
-use tokio::net::UnixStream;
 
 use super::folder::{AGENT_SOCKET, Folder};
 use super::process::Process;
 use crate::error::{Doing, blocking, chain};
-use crate::files;
 use crate::{Channel, End, Guest, NodeError};
 
 const MAX_CONSOLE_BYTES: u64 = 1 << 20;
@@ -60,7 +58,7 @@ impl ProcessGuest {
 }
 
 /// The lines that end with a kernel's panic, and not the trace after it; or else the last ones.
-fn last_words(printed: &str) -> String {
+pub(crate) fn last_words(printed: &str) -> String {
     let mut lines: Vec<_> = printed.lines().map(str::trim).filter(|it| !it.is_empty()).collect();
     lines.truncate(
         lines.iter().position(|it| it.contains("Kernel panic")).map_or(lines.len(), |it| it + 1),
@@ -72,9 +70,7 @@ fn last_words(printed: &str) -> String {
 #[async_trait]
 impl Guest for ProcessGuest {
     async fn connect(&self) -> Result<Box<dyn Channel>, NodeError> {
-        let folder = self.folder.open()?;
-        let stream = UnixStream::connect(files::socket_path(&folder, AGENT_SOCKET)).await;
-        Ok(Box::new(stream.doing("connect to the guest")?))
+        Ok(Box::new(self.folder.connect(AGENT_SOCKET).await?))
     }
 
     async fn ended(&self) {

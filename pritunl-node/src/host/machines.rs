@@ -53,17 +53,20 @@ fn machines_in(folder: &Path) -> PathBuf {
     folder.join("machines")
 }
 
-fn list(machines: &Path) -> Vec<Id> {
-    let entries = machines.read_dir().into_iter().flatten().flatten();
+pub(crate) fn ids_in(folder: &Path) -> Vec<Id> {
+    let entries = machines_in(folder).read_dir().into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }
 
+pub(crate) fn folder_of(folder: &Path, machine: Id) -> Folder {
+    Folder::of(&machines_in(folder), machine)
+}
+
 /// The runtime that made the machines in this folder, if there are any.
-#[cfg(feature = "microvm")]
+#[cfg(feature = "qemu")]
 pub(crate) fn runtime_in_use(folder: &Path) -> Result<Option<String>, NodeError> {
-    let path = machines_in(folder);
     let mut origins =
-        list(&path).into_iter().filter_map(|id| Folder::of(&path, id).origin().transpose());
+        ids_in(folder).into_iter().filter_map(|id| folder_of(folder, id).origin().transpose());
     Ok(origins.next().transpose()?.map(|origin| origin.runtime))
 }
 
@@ -75,12 +78,12 @@ impl Machines {
         agent: &StaticProgram,
         reader: Reader,
     ) -> Result<Self, NodeError> {
-        let path = machines_in(folder);
-        files::private_folder(&path)?;
+        let path = folder.to_owned();
+        files::private_folder(&machines_in(folder))?;
         let mut id_maps = BTreeMap::new();
         let mut any_running = false;
-        for id in list(&path) {
-            let folder = Folder::of(&path, id);
+        for id in ids_in(&path) {
+            let folder = folder_of(&path, id);
             id_maps.extend(folder.origin()?.map(|origin| (id, origin.ids)));
             any_running |= folder.running()?.is_some();
         }
@@ -101,7 +104,7 @@ impl Machines {
     }
 
     pub(crate) fn list(&self) -> Vec<Id> {
-        list(&self.path)
+        ids_in(&self.path)
     }
 
     /// `limits` are for all of the machine's processes together.
@@ -112,11 +115,11 @@ impl Machines {
         start: impl FnOnce(&mut Berth) -> Result<T, NodeError>,
     ) -> Result<T, NodeError> {
         let started = self.berth(limits).and_then(|mut berth| start(&mut berth));
-        started.inspect_err(|_| _ = Folder::of(&self.path, limits.id).release())
+        started.inspect_err(|_| _ = folder_of(&self.path, limits.id).release())
     }
 
     fn berth(&self, limits: &Machine) -> Result<Berth, NodeError> {
-        let folder = Folder::of(&self.path, limits.id);
+        let folder = folder_of(&self.path, limits.id);
         let ids = match folder.origin()? {
             Some(origin) if origin.runtime == self.runtime => self.pool.check(origin.ids)?,
             Some(Origin { runtime, .. }) => {
@@ -158,15 +161,20 @@ impl Machines {
         id: Id,
         meaning: Meaning,
     ) -> Result<Option<Box<dyn Guest>>, NodeError> {
-        let folder = Folder::of(&self.path, id);
+        Ok(self.find(id, meaning)?.map(|it| Box::new(it) as _))
+    }
+
+    /// Undoes the machine's last boot if that has ended.
+    pub(crate) fn find(&self, id: Id, meaning: Meaning) -> Result<Option<ProcessGuest>, NodeError> {
+        let folder = folder_of(&self.path, id);
         match folder.running()? {
-            Some(process) => Ok(Some(Box::new(ProcessGuest::new(folder, process, meaning)))),
+            Some(process) => Ok(Some(ProcessGuest::new(folder, process, meaning))),
             None => folder.release().map(|()| None),
         }
     }
 
     pub(crate) async fn erase(&self, id: Id) -> Result<(), NodeError> {
-        let folder = Folder::of(&self.path, id);
+        let folder = folder_of(&self.path, id);
         blocking(move || folder.erase()).await?;
         self.id_maps().remove(&id);
         Ok(())

@@ -1,15 +1,16 @@
 //! The folder that images are kept in.
 //!
-//! `sha256/HEX/root` is an image, unpacked. It is built under `drafts` and then renamed, so one that
+//! `sha256/HEX/root` is an image, unpacked or as a disk. It is built under `drafts` and then renamed, so one that
 //! is there is whole. `names.json` says what each organisation's names mean.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use jiff::Timestamp;
+use pritunl_spec::DiskFormat;
 use serde::{Deserialize, Serialize};
 
 use super::tree::{Extent, Tree, has_systemd};
@@ -29,12 +30,19 @@ const ROOT: &str = "root";
 pub struct CachedImage {
     /// Its place in a registry, or the name that it was imported under.
     pub name: String,
-    /// That of its manifest, or of its tar archive.
+    /// That of its manifest, or of its file.
     pub digest: String,
-    /// The size of the files in its layers.
+    /// The size of the files in its layers, or of its disk.
     pub bytes: u64,
     /// When it was last pulled or imported.
     pub fetched: Timestamp,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Description {
+    #[serde(flatten)]
+    extent: Extent,
+    disk: Option<DiskFormat>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -60,9 +68,9 @@ impl Cache {
     pub(super) fn root(&self, digest: &str) -> Result<Option<RootImage>, NodeError> {
         let place = self.place(digest);
         let extent = files::load(&place.join(EXTENT), Lifetime::Durable)?;
-        Ok(extent.map(|Extent { bytes, files }| {
-            let tree = place.join(ROOT);
-            RootImage { has_systemd: has_systemd(&tree), tree, bytes, files }
+        Ok(extent.map(|Description { extent: Extent { bytes, files }, disk }| {
+            let path = place.join(ROOT);
+            RootImage { has_systemd: has_systemd(&path), path, disk, bytes, files }
         }))
     }
 
@@ -90,10 +98,31 @@ impl Cache {
         &self,
         fill: impl FnOnce(&mut Tree) -> io::Result<String>,
     ) -> io::Result<String> {
+        self.add_root(|root| {
+            let mut tree = Tree::create(root)?;
+            Ok((fill(&mut tree)?, Description { extent: tree.extent, disk: None }))
+        })
+    }
+
+    /// `fill` returns the digest, and the size that a guest sees.
+    pub(super) fn add_disk(
+        &self,
+        format: DiskFormat,
+        fill: impl FnOnce(&File) -> io::Result<(String, u64)>,
+    ) -> io::Result<String> {
+        self.add_root(|root| {
+            let (digest, bytes) = fill(&files::create_private(root)?)?;
+            Ok((digest, Description { extent: Extent { bytes, files: 1 }, disk: Some(format) }))
+        })
+    }
+
+    fn add_root(
+        &self,
+        make: impl FnOnce(&Path) -> io::Result<(String, Description)>,
+    ) -> io::Result<String> {
         let draft = tempfile::tempdir_in(self.drafts()?)?;
-        let mut tree = Tree::create(&draft.path().join(ROOT))?;
-        let digest = fill(&mut tree)?;
-        files::save(&draft.path().join(EXTENT), tree.extent, Lifetime::Durable)
+        let (digest, description) = make(&draft.path().join(ROOT))?;
+        files::save(&draft.path().join(EXTENT), description, Lifetime::Durable)
             .map_err(io::Error::other)?;
         files::private_folder(&self.folder.join(IMAGES)).map_err(io::Error::other)?;
         files::sync_tree(draft.path())?;

@@ -49,18 +49,18 @@ fn decompressed(mut input: BufReader<Ahead>) -> io::Result<Box<dyn Read + Send>>
     })
 }
 
+pub(super) fn check_expansion(unpacked: u64, progress: &PullProgress) -> io::Result<()> {
+    let limit = progress.bytes().0.saturating_mul(EXPANSION).saturating_add(ALLOWANCE);
+    let bomb = || invalid(format!("it unpacks to over {EXPANSION} times its size, plus 256 MiB"));
+    if unpacked > limit { Err(bomb()) } else { Ok(()) }
+}
+
 /// Reads `input` to its end, where a wrong digest shows. `progress` counts what is read of it.
 pub(super) fn apply(
     tree: &mut Tree,
     input: impl Read + Send + 'static,
     progress: &PullProgress,
 ) -> io::Result<()> {
-    let check = |unpacked: u64| {
-        let limit = progress.bytes().0.saturating_mul(EXPANSION).saturating_add(ALLOWANCE);
-        let bomb =
-            || invalid(format!("it unpacks to over {EXPANSION} times its size, plus 256 MiB"));
-        if unpacked > limit { Err(bomb()) } else { Ok(()) }
-    };
     let room = Cell::new(Some(MAX_HEADERS));
     let input = decompressed(BufReader::with_capacity(64 << 10, Ahead::of(input)?))?;
     let mut archive = tar::Archive::new(Blocks { input, position: 0, room: &room });
@@ -72,7 +72,8 @@ pub(super) fn apply(
             io::Error::new(error.kind(), format!("{:?}: {error}", String::from_utf8_lossy(path)))
         };
         let path = entry.path_bytes().into_owned();
-        tree.add(&mut entry, |bytes| check(bytes + headers)).map_err(|it| named(it, &path))?;
+        tree.add(&mut entry, |bytes| check_expansion(bytes + headers, progress))
+            .map_err(|it| named(it, &path))?;
         room.set(Some(MAX_HEADERS));
     }
     tree.end_layer();

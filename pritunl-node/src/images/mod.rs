@@ -2,20 +2,23 @@
 
 mod archive;
 mod cache;
+mod disk;
 mod layer;
 mod oci;
 #[cfg(feature = "registry")]
 mod registry;
 mod stream;
 mod tree;
+#[cfg(feature = "registry")]
+mod web;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use pritunl_control::{Control, Deployment, Id, Stage, WantedImage};
-use pritunl_spec::PullPolicy;
+use pritunl_spec::{DiskFormat, ImageSource, PullPolicy, Sensitive};
 use tokio::sync::RwLock;
 
 use self::cache::Cache;
@@ -32,6 +35,8 @@ pub enum ImportFormat {
     Tar,
     /// An OCI image layout in a plain tar archive.
     Oci,
+    /// A whole disk.
+    Disk(DiskFormat),
 }
 
 /// The images of one node. Made by [`Node::images`](crate::Node::images).
@@ -91,7 +96,8 @@ impl ImageStore {
         format: ImportFormat,
         input: impl Read + Send + 'static,
     ) -> Result<CachedImage, NodeError> {
-        self.0.control.dry_run().declare_image(organization, name).await?;
+        let disk = if let ImportFormat::Disk(it) = format { Some(it) } else { None };
+        self.0.control.dry_run().declare_image(organization, name, disk).await?;
         let (shared, owned) = (Arc::clone(&self.0), (organization.to_owned(), name.to_owned()));
         let in_hand = Arc::clone(&self.0.in_hand).read_owned().await;
         let imported = blocking(move || {
@@ -99,11 +105,14 @@ impl ImageStore {
             let digest = match format {
                 ImportFormat::Tar => archive::import_tar(&shared.cache, input),
                 ImportFormat::Oci => archive::import_oci(&shared.cache, input),
+                ImportFormat::Disk(it) => {
+                    disk::add(&shared.cache, (it, false), input, &PullProgress::default())
+                }
             };
             shared.cache.name(&owned.0, &owned.1, &digest.doing("import the image")?)
         })
         .await?;
-        self.0.control.declare_image(organization, name).await?;
+        self.0.control.declare_image(organization, name, disk).await?;
         self.tidy().await;
         Ok(imported)
     }
@@ -216,16 +225,16 @@ impl ImageStore {
             let known = shared.cache.find(&image.organization, &name)?;
             let lacking =
                 |cure| NodeError::Unavailable(format!("image `{name}` is not here; {cure}"));
-            match (&image.source.registry, policy, known) {
-                (None, _, Some(known))
+            match (image.source.is_imported(), policy, known) {
+                (true, _, Some(known))
                 | (_, PullPolicy::IfNotPresent | PullPolicy::Never, Some(known)) => Ok(known),
-                (None, ..) => Err(lacking(format!("run `pods image import {name} FILE`"))),
+                (true, ..) => Err(lacking(format!("run `pods image import {name} FILE`"))),
                 (_, PullPolicy::Never, _) => {
                     Err(lacking("its policy is `Never`, so run `pods image pull`".to_owned()))
                 }
-                (Some(source), ..) => {
+                _ => {
                     let login = shared.control.world().registry_login(&image)?;
-                    let pulled = registry::pull(&shared.cache, source, login, &turn.progress);
+                    let pulled = fetch(&shared.cache, &image.source, login, &turn.progress);
                     let digest = pulled.doing(format_args!("pull {name}"))?;
                     shared.cache.name(&image.organization, &name, &digest)
                 }
@@ -235,9 +244,18 @@ impl ImageStore {
     }
 }
 
-#[cfg(not(feature = "registry"))]
-mod registry {
-    pub(super) fn pull<A, B, C, D>(_: A, _: B, _: C, _: D) -> std::io::Result<String> {
-        Err(std::io::Error::other("this program was built without the `registry` feature"))
+#[cfg_attr(not(feature = "registry"), allow(unused_variables))]
+fn fetch(
+    cache: &Cache,
+    source: &ImageSource,
+    login: Option<[Sensitive; 2]>,
+    progress: &PullProgress,
+) -> io::Result<String> {
+    #[cfg(feature = "registry")]
+    if let Some(image) = &source.registry {
+        return registry::pull(cache, image, login, progress);
+    } else if let Some((disk, download)) = source.disk.as_ref().zip(source.download()) {
+        return web::download(cache, (disk.format, download), progress);
     }
+    Err(io::Error::other("this program was built without the `registry` feature"))
 }

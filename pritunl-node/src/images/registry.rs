@@ -1,21 +1,18 @@
 //! The client's side of the OCI distribution protocol.
 
 use std::io::{self, Read};
-use std::sync::Arc;
-use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use pritunl_spec::{RegistryImage, Sensitive};
 use serde_json::Value;
 use ureq::http::{Response, StatusCode, header};
-use ureq::tls::{RootCerts, TlsConfig};
-use ureq::{Agent, Body, Proxy};
+use ureq::{Agent, Body};
 
 use super::cache::Cache;
 use super::oci::{self, Blob, MAX_MANIFEST, Source};
 use super::stream::{Ahead, PullProgress, invalid};
+use super::web;
 
-const PATIENCE: Duration = Duration::from_secs(60);
 const MANIFEST_TYPES: &str = "application/vnd.oci.image.index.v1+json, \
     application/vnd.oci.image.manifest.v1+json, \
     application/vnd.docker.distribution.manifest.list.v2+json, \
@@ -36,23 +33,12 @@ pub(super) fn pull(
     login: Option<[Sensitive; 2]>,
     progress: &PullProgress,
 ) -> io::Result<String> {
-    #[allow(deprecated, reason = "the other provider is minutes of C to compile")]
-    let tls = TlsConfig::builder()
-        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
-        .root_certs(RootCerts::PlatformVerifier);
-    let config = Agent::config_builder()
-        .tls_config(tls.build())
-        .https_only(image.is_secure())
-        .proxy(Proxy::try_from_env().filter(|_| image.is_secure()))
-        .http_status_as_error(false)
-        .user_agent(concat!("pods/", env!("CARGO_PKG_VERSION")))
-        .timeout_connect(Some(PATIENCE))
-        .timeout_recv_response(Some(PATIENCE));
     let basic = login.map(|[user, password]| {
         let pair = format!("{}:{}", user.expose(), password.expose());
         Sensitive::new(format!("Basic {}", BASE64_STANDARD.encode(pair)))
     });
-    let mut registry = Registry { image, agent: config.build().into(), basic, authorization: None };
+    let mut registry =
+        Registry { image, agent: web::client(image.is_secure()), basic, authorization: None };
     oci::fetch(cache, &mut registry, image.version(), progress)
 }
 

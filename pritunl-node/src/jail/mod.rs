@@ -6,8 +6,8 @@
 
 mod child;
 pub(crate) mod loop_device;
-mod rootfs;
-mod seccomp;
+pub(crate) mod rootfs;
+pub(crate) mod seccomp;
 mod volumes;
 
 use std::ffi::CString;

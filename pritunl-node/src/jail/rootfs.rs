@@ -59,7 +59,7 @@ pub(super) fn assemble(
     let shifted = matches!(ids, IdMap::Shifted { .. });
     // All are taken hold of first, since the stage may hide the state folder.
     let lower = match image {
-        Some(image) => vec![("image", image.tree.clone()), ("underlay", host.underlay())],
+        Some(image) => vec![("image", image.path.clone()), ("underlay", host.underlay())],
         None => vec![("image", host.base())],
     };
     let mut bases = Vec::new();
@@ -157,7 +157,6 @@ fn upper_layer(name: &str, ids: IdMap) -> io::Result<String> {
 }
 
 /// Makes the files of a detached mount appear to belong to the same ids inside `users`.
-#[allow(unsafe_code)]
 pub(super) fn map_ids(tree: &OwnedFd, users: &File, also: u64) -> io::Result<()> {
     let attributes = libc::mount_attr {
         attr_set: libc::MOUNT_ATTR_IDMAP | also,
@@ -165,6 +164,22 @@ pub(super) fn map_ids(tree: &OwnedFd, users: &File, also: u64) -> io::Result<()>
         propagation: 0,
         userns_fd: users.as_raw_fd().unsigned_abs().into(),
     };
+    change_mount(tree, 0, attributes)
+}
+
+/// Makes a mount and all below it read-only, and their setuid bits idle.
+#[cfg(feature = "qemu")]
+pub(crate) fn freeze(tree: &OwnedFd) -> io::Result<()> {
+    let attr_set = libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NOSUID;
+    change_mount(
+        tree,
+        libc::AT_RECURSIVE,
+        libc::mount_attr { attr_set, attr_clr: 0, propagation: 0, userns_fd: 0 },
+    )
+}
+
+#[allow(unsafe_code)]
+fn change_mount(tree: &OwnedFd, flags: i32, attributes: libc::mount_attr) -> io::Result<()> {
     // SAFETY: the descriptors are open, the path is a C string, and the size is that of the
     // structure, which the kernel only reads.
     let result = unsafe {
@@ -172,7 +187,7 @@ pub(super) fn map_ids(tree: &OwnedFd, users: &File, also: u64) -> io::Result<()>
             libc::SYS_mount_setattr,
             tree.as_fd().as_raw_fd(),
             c"".as_ptr(),
-            libc::AT_EMPTY_PATH,
+            libc::AT_EMPTY_PATH | flags,
             &raw const attributes,
             size_of_val(&attributes),
         )

@@ -35,7 +35,7 @@ const DENIED: &[i64] = &[
 const X32_BIT: i64 = 0x4000_0000;
 
 /// The denied calls fail as if the kernel lacked them, which programs know how to do without.
-pub(super) fn filter() -> Result<BpfProgram, NodeError> {
+pub(crate) fn filter() -> Result<BpfProgram, NodeError> {
     let compile = || {
         let calls = DENIED.iter().flat_map(|call| [*call, call | X32_BIT]);
         let rules = calls.map(|call| (call, Vec::new())).collect();

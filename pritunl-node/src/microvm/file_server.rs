@@ -30,7 +30,7 @@ const OPTIONS: [&str; 3] =
     ["--fd=0", "-o", "source=/tmp,sandbox=chroot,modcaps=-mknod,log_level=err"];
 const SOCKET: &str = "share.sock";
 
-pub(super) fn program() -> Option<&'static str> {
+pub(crate) fn program() -> Option<&'static str> {
     PLACES.into_iter().find(|path| Path::new(path).is_file())
 }
 

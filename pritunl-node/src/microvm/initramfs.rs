@@ -12,8 +12,15 @@ const FOLDER: u32 = 0o040_755;
 const PROGRAM: u32 = 0o100_755;
 const CHARACTER_DEVICE: u32 = 0o020_600;
 
-/// Replaces the archive at `path` in one step. `modules` are in the order to load them.
+/// Replaces the archive at `path` in one step.
 pub(super) fn write(path: &Path, agent: &Path, modules: &[PathBuf]) -> io::Result<()> {
+    let file = NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
+    fs::write(&file, pack(agent, modules)?)?;
+    Ok(file.into_temp_path().persist(path)?)
+}
+
+/// `modules` are in the order to load them.
+pub(crate) fn pack(agent: &Path, modules: &[PathBuf]) -> io::Result<Vec<u8>> {
     let entry = |name: &str, mode| NewcBuilder::new(name.trim_start_matches('/')).mode(mode);
     let mut entries = vec![
         (entry("dev", FOLDER), Vec::new()),
@@ -28,8 +35,6 @@ pub(super) fn write(path: &Path, agent: &Path, modules: &[PathBuf]) -> io::Resul
             fs::read(module)?,
         ));
     }
-    let file = NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
     let entries = entries.into_iter().map(|(entry, content)| (entry, Cursor::new(content)));
-    cpio::write_cpio(entries, file.as_file())?;
-    Ok(file.into_temp_path().persist(path)?)
+    cpio::write_cpio(entries, Vec::new())
 }

@@ -4,42 +4,50 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-const NEEDED: [&str; 7] = [
-    "virtio_mmio",
-    "virtio_blk",
-    "virtio_net",
-    "vmw_vsock_virtio_transport",
-    "virtiofs",
-    "overlay",
-    "ext4",
-];
+/// What one kind of machine needs of a kernel.
+pub(crate) struct Drivers {
+    pub(crate) needed: &'static [&'static str],
+    /// What to do if no installed kernel has them.
+    pub(crate) cure: &'static str,
+}
+
+pub(super) const MMIO: Drivers = Drivers {
+    needed: &["virtio_mmio", "vmw_vsock_virtio_transport", "virtiofs"],
+    cure: "run `pods kernel build`, or name one with `--kernel`",
+};
+const ALWAYS_NEEDED: [&str; 4] = ["virtio_blk", "virtio_net", "overlay", "ext4"];
 
 /// Loaded first, if the kernel has them as modules. ext4 asks for its checksum only when mounting.
 const WELCOME: [&str; 7] =
     ["crc32c_generic", "unix", "ipv6", "af_packet", "virtio_rng", "virtio_balloon", "pvpanic_mmio"];
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) struct Kernel {
-    pub(super) image: PathBuf,
+pub(crate) struct Kernel {
+    pub(crate) image: PathBuf,
     /// In the order to load them.
-    pub(super) modules: Vec<PathBuf>,
+    pub(crate) modules: Vec<PathBuf>,
     /// `None` if it has no XFS.
-    pub(super) modules_with_xfs: Option<Vec<PathBuf>>,
+    pub(crate) modules_with_xfs: Option<Vec<PathBuf>>,
 }
 
 impl Kernel {
+    pub(crate) fn choose(named: Option<&Path>, drivers: &Drivers) -> Result<Self, String> {
+        named.map_or_else(|| Self::installed(Path::new("/"), drivers), |it| Self::at(it, drivers))
+    }
+
     /// A kernel that was named. If it is not laid out as a distribution's, it needs no modules.
-    pub(super) fn at(image: &Path) -> Result<Self, String> {
+    fn at(image: &Path, drivers: &Drivers) -> Result<Self, String> {
         let unreadable = |error| format!("cannot read the kernel {}: {error}", image.display());
         File::open(image).map_err(unreadable)?;
         let image = image.canonicalize().map_err(unreadable)?;
-        let with = |more| module_folder(&image).map_or(Ok(Vec::new()), |it| modules(&it, more));
+        let with =
+            |more| module_folder(&image).map_or(Ok(Vec::new()), |it| modules(&it, drivers, more));
         let modules = with(None).map_err(|why| format!("the kernel {} {why}", image.display()))?;
         Ok(Self { modules_with_xfs: with(Some("xfs")).ok(), image, modules })
     }
 
     /// The newest of the distribution's kernels under `root` that will do.
-    pub(super) fn installed(root: &Path) -> Result<Self, String> {
+    fn installed(root: &Path, drivers: &Drivers) -> Result<Self, String> {
         let folders = root.join("lib/modules").read_dir().into_iter().flatten().flatten();
         let mut versions: Vec<_> =
             folders.filter_map(|it| it.file_name().into_string().ok()).collect();
@@ -55,13 +63,13 @@ impl Kernel {
 
         let mut first_objection = None;
         for image in images.filter(|image| image.exists()) {
-            match Self::at(&image) {
+            match Self::at(&image, drivers) {
                 Ok(kernel) => return Ok(kernel),
                 Err(objection) => _ = first_objection.get_or_insert(objection),
             }
         }
         let why = first_objection.unwrap_or_else(|| "no kernel is installed in /boot".to_owned());
-        Err(format!("{why}; run `pods kernel build`, or name one with `--kernel`"))
+        Err(format!("{why}; {}", drivers.cure))
     }
 }
 
@@ -81,7 +89,7 @@ fn name_of(path: &str) -> String {
     file.split('.').next().unwrap_or(file).replace('-', "_")
 }
 
-fn modules(folder: &Path, more: Option<&str>) -> Result<Vec<PathBuf>, String> {
+fn modules(folder: &Path, drivers: &Drivers, more: Option<&str>) -> Result<Vec<PathBuf>, String> {
     let read = |name| {
         fs::read_to_string(folder.join(name)).map_err(|error| format!("has no {name} ({error})"))
     };
@@ -92,7 +100,9 @@ fn modules(folder: &Path, more: Option<&str>) -> Result<Vec<PathBuf>, String> {
     let loadable: BTreeMap<_, _> = lines.map(|line| (name_of(line.0), line)).collect();
 
     let mut order = Vec::new();
-    for name in WELCOME.into_iter().chain(NEEDED).chain(more) {
+    for name in
+        WELCOME.into_iter().chain(drivers.needed.iter().copied()).chain(ALWAYS_NEEDED).chain(more)
+    {
         match loadable.get(name) {
             Some((module, needs)) => {
                 for path in
@@ -128,16 +138,20 @@ mod tests {
     #[test]
     fn the_newest_kernel_with_every_driver_is_chosen() {
         let root = tempfile::tempdir().unwrap();
-        assert!(Kernel::installed(root.path()).unwrap_err().contains("no kernel is installed"));
+        assert!(
+            Kernel::installed(root.path(), &MMIO).unwrap_err().contains("no kernel is installed")
+        );
         install(root.path(), "6.20.0", "ext4");
         assert!(
-            Kernel::installed(root.path()).unwrap_err().contains("lacks the virtio_mmio driver")
+            Kernel::installed(root.path(), &MMIO)
+                .unwrap_err()
+                .contains("lacks the virtio_mmio driver")
         );
 
-        let enough = NEEDED.join(" ").replace("virtiofs ", "");
+        let enough = [MMIO.needed, &ALWAYS_NEEDED].concat().join(" ").replace("virtiofs ", "");
         install(root.path(), "6.9.0-1", &enough);
         install(root.path(), "6.12.0-1", &enough);
-        let kernel = Kernel::installed(root.path()).unwrap();
+        let kernel = Kernel::installed(root.path(), &MMIO).unwrap();
         assert!(kernel.image.ends_with("vmlinuz-6.12.0-1"));
         let order: Vec<_> = kernel.modules.iter().map(|it| name_of(it.to_str().unwrap())).collect();
         assert_eq!(order, ["ring", "virtio_rng", "fuse", "virtiofs"]);

@@ -78,6 +78,9 @@ pub enum KernelBuildError {
     },
 }
 
+/// The build takes more room than `/tmp` may have.
+const SCRATCH: &str = "/var/tmp";
+
 /// A build of a small kernel that boots fast and has every driver a guest needs built in.
 #[derive(Debug, Clone)]
 pub struct KernelBuild {
@@ -101,7 +104,8 @@ impl KernelBuild {
     }
 
     /// Keeps the unpacked source and the objects in `folder`, so that the next build of the same
-    /// source is quick. By default they go to a temporary folder inside the output folder.
+    /// source is quick. By default they go to a temporary folder in `/var/tmp`. Linux cannot be
+    /// built where the path has a space or a colon.
     #[must_use]
     pub fn work_folder(mut self, folder: impl Into<PathBuf>) -> Self {
         self.work_folder = Some(folder.into());
@@ -123,7 +127,8 @@ impl KernelBuild {
         check_tools()?;
         let output = create_folder(output_folder.as_ref())?;
         let staging = tempfile::tempdir_in(&output).map_err(at(&output))?;
-        let work = create_folder(self.work_folder.as_deref().unwrap_or(staging.path()))?;
+        let scratch = tempfile::tempdir_in(SCRATCH).map_err(at(Path::new(SCRATCH)))?;
+        let work = create_folder(self.work_folder.as_deref().unwrap_or(scratch.path()))?;
         let source = self.source_tree(&work, &mut progress)?;
         let tree = Tree { source, objects: create_folder(&work.join("objects"))? };
 

@@ -2,24 +2,22 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::num::NonZero;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
-use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{ChildStdin, Command, ExitStatus, Stdio};
 
 use pritunl_agent::protocol::{
-    DOORBELL_PORT, IMAGE_DEVICE, IMAGE_LAYERS, IMAGE_TAG, SYSTEMD, VSOCK_PORT, volume_tag,
+    DOORBELL_PORT, IMAGE_DEVICE, IMAGE_LAYERS, IMAGE_TAG, SYSTEMD, VSOCK_PORT,
 };
 use pritunl_net::Tap;
-use pritunl_spec::Filesystem;
 use pritunl_vmm::Exit;
 use pritunl_vmm::monitor::{self, Config, Disk, Folder, Net, Share, Vsock};
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::Pid;
 
-use super::{Shared, file_server};
+use super::Shared;
+use super::volumes::Volumes;
 use crate::error::Doing;
 use crate::host::ext4;
 use crate::host::folder::AGENT_SOCKET;
@@ -28,10 +26,9 @@ use crate::host::ids::{IdMap, IdPool};
 use crate::host::image::HostImage;
 use crate::host::machines::Berth;
 use crate::host::process::{Identity, Process};
-use crate::host::shares::SharedPath;
-use crate::{End, Machine, NodeError, VolumeSource};
+use crate::{End, Machine, NodeError, RootImage};
 
-const DEFAULT_DISK_GIB: u32 = 10;
+pub(crate) const DEFAULT_DISK_GIB: u32 = 10;
 /// What the monitor may use beyond the guest's own memory, its page cache included.
 const OVERHEAD_MIB: u32 = 192;
 /// The console is kept for the last words of a guest that dies. Writing to it is slow.
@@ -67,57 +64,23 @@ pub(super) fn launch(
     })
 }
 
-/// A machine's volumes, as its monitor takes them.
-#[derive(Default)]
-struct Volumes {
-    disks: Vec<Disk>,
-    /// Each with its tag.
-    connections: Vec<(String, UnixStream)>,
-    servers: Vec<Process>,
-    has_xfs: bool,
-}
-
-impl Volumes {
-    fn attach(
-        &mut self,
-        machine: &Machine,
-        berth: &mut Berth,
-        console: &OwnedFd,
-    ) -> Result<(), NodeError> {
-        for (index, volume) in machine.volumes.iter().enumerate() {
-            let shared = match &volume.source {
-                VolumeSource::Image(image) => {
-                    let mut disk =
-                        Disk::new(berth.decrypt(image)?.unwrap_or(image.path.clone()), false);
-                    disk.operations_per_second = image.iops.and_then(|it| NonZero::new(it.into()));
-                    disk.bytes_per_second =
-                        image.throughput.and_then(|it| NonZero::new(u64::from(it) << 20));
-                    self.has_xfs |= image.filesystem == Filesystem::Xfs;
-                    self.disks.push(disk);
-                    continue;
-                }
-                VolumeSource::Folder(folder) => SharedPath::check(folder, Path::new(""))?,
-                VolumeSource::HostPath { share, below } => SharedPath::check(share, below)?,
-            };
-            let (server, connection) = file_server::start(shared, berth, console)?;
-            self.servers.push(server);
-            self.connections.push((volume_tag(index), connection));
-        }
-        Ok(())
-    }
-}
-
 /// The generated root, and under it what it borrows from the host; or another image's underlay.
-fn image(shared: &Shared, machine: &Machine) -> Folder {
-    let ([generated, borrowed], host) = (IMAGE_LAYERS.map(Path::new), &shared.machines.image);
+pub(crate) fn image_parts(
+    host: &HostImage,
+    machine: &Machine,
+) -> impl Iterator<Item = (PathBuf, PathBuf)> {
+    let [generated, borrowed] = IMAGE_LAYERS.map(Path::new);
     let hosts = HostImage::borrowed_folders(true).filter(|_| machine.image.is_none());
-    let hosts = hosts.map(|it| (borrowed.join(it), Path::new("/").join(it)));
+    let hosts = hosts.map(move |it| (borrowed.join(it), Path::new("/").join(it)));
     let own = if machine.image.is_some() { host.underlay() } else { host.base() };
-    let parts = hosts.chain([(generated.to_owned(), own)]);
-    let mut folder = Folder::new(IMAGE_TAG, parts.collect());
-    // In a user namespace the host's files would all seem to be nobody's.
-    folder.owned_by_root = shared.machines.pool != IdPool::Host;
-    folder
+    hosts.chain([(generated.to_owned(), own)])
+}
+
+/// An image's disk comes last, so that the volumes have the same names with any image.
+pub(crate) fn image_parameters(image: &RootImage, disks_before: usize) -> String {
+    let letter = ('a'..='z').nth(disks_before).unwrap_or('z');
+    let systemd = image.has_systemd.then(|| format!(" {SYSTEMD}=1 systemd.show_status=error"));
+    format!(" {IMAGE_DEVICE}=/dev/vd{letter}{}", systemd.unwrap_or_default())
 }
 
 fn start_monitor(
@@ -138,19 +101,16 @@ fn start_monitor(
     (config.console, config.entropy, config.balloon) = (true, true, true);
     config.disks = [&[Disk::new(berth.folder.disk(), false)], &volumes.disks[..]].concat();
     if let Some(image) = &machine.image {
-        // It comes last, so that the volumes have the same names with any image.
-        let letter = ('a'..='z').nth(config.disks.len()).unwrap_or('z');
-        config.command_line += &format!(" {IMAGE_DEVICE}=/dev/vd{letter}");
-        if image.has_systemd {
-            config.command_line += &format!(" {SYSTEMD}=1 systemd.show_status=error");
-        }
+        config.command_line += &image_parameters(image, config.disks.len());
         config.disks.push(Disk::new(ext4::of_image(image)?, true));
     }
     config.shares =
         volumes.connections.iter().map(|(tag, it)| Share::new(tag, it.as_raw_fd())).collect();
     config.nets = vec![Net::new(tap_fd, tap.mac, tap.mtu.try_into().unwrap_or(u16::MAX))];
     config.vsock.insert(Vsock::new(agent_fd, VSOCK_PORT)).wait_for_call = Some(DOORBELL_PORT);
-    config.folders = vec![image(shared, machine)];
+    let image = Folder::new(IMAGE_TAG, image_parts(&shared.machines.image, machine).collect());
+    // In a user namespace the host's files would all seem to be nobody's.
+    config.folders.push_mut(image).owned_by_root = shared.machines.pool != IdPool::Host;
     config.user = match berth.ids {
         IdMap::Shifted { first } => Some(first),
         IdMap::Own { .. } => None,

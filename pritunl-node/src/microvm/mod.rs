@@ -1,11 +1,12 @@
 //! Guests under KVM, each with a kernel of its own.
 
-mod file_server;
-mod initramfs;
-mod kernel;
+pub(crate) mod file_server;
+pub(crate) mod initramfs;
+pub(crate) mod kernel;
 mod kernel_build;
-mod launch;
-mod needs;
+pub(crate) mod launch;
+pub(crate) mod needs;
+pub(crate) mod volumes;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

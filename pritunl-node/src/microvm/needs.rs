@@ -6,7 +6,7 @@ use std::path::Path;
 use pritunl_net::Finding;
 
 use super::file_server;
-use super::kernel::Kernel;
+use super::kernel::{Kernel, MMIO};
 use crate::NodeError;
 use crate::error::chain;
 use crate::host::ext4;
@@ -33,17 +33,13 @@ impl MicroVmHost {
         let available = |()| "available".to_owned();
         let no_server =
             "only `host_path` mounts need virtiofsd; on Debian 12 it is in qemu-system-common";
-        let results = [
+        findings([
             ("KVM", kvm().map(available)),
             ("tap devices", taps().map(available)),
             ("guest disks", formatter().map(available)),
             ("host paths", file_server::program().map(str::to_owned).ok_or(no_server.to_owned())),
             ("guest kernel", choose_kernel(kernel).map(|it| it.image.display().to_string())),
-        ];
-        let finding = |(subject, result): (_, Result<String, String>)| {
-            Finding::new(subject, result.is_ok(), result.unwrap_or_else(|cure| cure))
-        };
-        results.map(finding).into()
+        ])
     }
 
     /// The kernel that guests boot.
@@ -52,11 +48,21 @@ impl MicroVmHost {
     }
 }
 
-fn kvm() -> Result<(), String> {
+/// Each subject has what was found of it, or the cure.
+pub(crate) fn findings<const N: usize>(
+    results: [(&'static str, Result<String, String>); N],
+) -> Vec<Finding> {
+    let finding = |(subject, result): (_, Result<String, String>)| {
+        Finding::new(subject, result.is_ok(), result.unwrap_or_else(|cure| cure))
+    };
+    results.map(finding).into()
+}
+
+pub(crate) fn kvm() -> Result<(), String> {
     pritunl_vmm::probe().map_err(|error| chain(&error))
 }
 
-fn taps() -> Result<(), String> {
+pub(crate) fn taps() -> Result<(), String> {
     let opened = File::options().read(true).write(true).open("/dev/net/tun");
     opened.map(drop).map_err(|error| format!("cannot open /dev/net/tun: {error}; give it mode 666"))
 }
@@ -66,5 +72,5 @@ fn formatter() -> Result<(), String> {
 }
 
 fn choose_kernel(named: Option<&Path>) -> Result<Kernel, String> {
-    named.map_or_else(|| Kernel::installed(Path::new("/")), Kernel::at)
+    Kernel::choose(named, &MMIO)
 }

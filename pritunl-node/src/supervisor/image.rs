@@ -21,13 +21,16 @@ impl Supervisor {
     ) -> Result<Option<RootImage>, String> {
         let Some(image) = deployment.wanted_image.clone() else { return Ok(None) };
         let store = self.services.images.clone().ok_or("this node keeps no images")?;
-        let name = image.cache_name();
+        let (name, format) = (image.cache_name(), image.source.disk.as_ref().map(|it| it.format));
         let (progress, root) = store.root_of(deployment, image);
         let mut root = pin!(root);
         let mut ticks = interval_at(Instant::now() + PROGRESS_INTERVAL, PROGRESS_INTERVAL);
         while !self.must_stop() {
             tokio::select! {
-                root = &mut root => return root.map(Some).map_err(|error| chain(&error)),
+                root = &mut root => return match root.map_err(|error| chain(&error))? {
+                    root if root.disk == format => Ok(Some(root)),
+                    _ => Err(format!("image `{name}` is not of its declared `format`")),
+                },
                 () = self.orders_changed() => {}
                 _ = ticks.tick() => {
                     // In tenths, so that a long pull is few writes to the store.

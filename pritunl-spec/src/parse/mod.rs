@@ -11,6 +11,7 @@ mod field;
 mod files;
 mod firewall;
 mod grammar;
+mod image;
 mod journal;
 mod machine;
 mod mounts;

@@ -1,21 +1,23 @@
 //! Reads `resources.yaml`.
 
 use std::collections::HashMap;
+use std::str::FromStr;
 
-use ipnet::{Ipv4Net, Ipv6Net};
+use ipnet::{IpNet, Ipv6Net};
 
 use super::code::Code;
 use super::field::{Field, Table};
 use super::report::{Report, Spans, too_large};
 use super::text::{Text, normalize};
 use super::tree::{Node, Value};
-use super::{firewall, secret, yaml};
+use super::{firewall, image, secret, yaml};
 use crate::keyword::Keyword;
 use crate::{
-    Declaration, Diagnostic, DiskPool, ImageSource, Kind, MAX_RESOURCES_BYTES, Reference,
-    RegistryImage, Resource, Span, Statement, StatementError,
+    Declaration, Diagnostic, DiskPool, Kind, MAX_RESOURCES_BYTES, Reference, Resource, Span,
+    Statement, StatementError,
 };
 
+const IPV4: &str = "an IPv4 network";
 const MAX_DISKS: u32 = 1000;
 #[rustfmt::skip]
 const DISK_KEYS: &[&str] = &[
@@ -112,13 +114,13 @@ impl Keyword for Declarable {
         ("datacenter", Self(Kind::Datacenter, &[])),
         ("zone", Self(Kind::Zone, &["datacenter"])),
         ("shape", Self(Kind::Shape, &["processors", "memory", "flexible"])),
-        ("image", Self(Kind::Image, &["registry", "credentials", "pullPolicy"])),
+        ("image", Self(Kind::Image, image::KEYS)),
         ("address", Self(Kind::Address, &[])),
         ("domain", Self(Kind::Domain, &[])),
         ("plan", Self(Kind::Plan, &["statements"])),
         ("authority", Self(Kind::Authority, &["roles", "keys"])),
         ("config", Self(Kind::Config, &[])),
-        ("block", Self(Kind::Block, &[])),
+        ("block", Self(Kind::Block, &["network", "node"])),
     ];
 }
 
@@ -164,13 +166,13 @@ fn resource(kind: Kind, table: &Table) -> Option<Resource> {
         Kind::Vpc => Resource::Vpc {
             network6: network6(table),
             datacenter: datacenter(),
-            network: network(table)?,
+            network: network(table, IPV4)?,
         },
         Kind::Subnet => {
             let vpc = table
                 .require("vpc", Code::KeyMissing, "+/vpc/main")
                 .and_then(|vpc| vpc.reference(&[Kind::Vpc]));
-            Resource::Subnet { network: network(table)?, vpc: vpc? }
+            Resource::Subnet { network: network(table, IPV4)?, vpc: vpc? }
         }
         Kind::Firewall => Resource::Firewall {
             ingress: firewall::ingress(table),
@@ -203,26 +205,17 @@ fn resource(kind: Kind, table: &Table) -> Option<Resource> {
                 size: size("size", "10")?,
             })
         }
-        Kind::Image => Resource::Image(ImageSource {
-            registry: table.get("registry").and_then(registry),
-            credentials: table.reference("credentials", Kind::Secret),
-            pull_policy: table.get("pullPolicy").and_then(|it| it.keyword(Code::ValueInvalid)),
-        }),
+        Kind::Image => Resource::Image(image::image(table)),
+        Kind::Block => Resource::Block {
+            node: table.reference("node", Kind::Node),
+            network: network(table, "an IP network")?,
+        },
         Kind::Plan => {
             let example = "[IF instance.last_heartbeat > 60 THEN 'restart']";
             Resource::Plan(table.require("statements", Code::KeyMissing, example)?.list(statement))
         }
         other => Resource::Other(other),
     })
-}
-
-/// The text is not shown, as it may have a login in it.
-fn registry(field: Field) -> Option<RegistryImage> {
-    let field = field.secret(true);
-    let help = "write `HOST/REPOSITORY:TAG`, or `HOST/REPOSITORY@sha256:DIGEST`";
-    let refuse =
-        |why| field.complain(Code::ValueInvalid, format!("`registry` names no image: {why}"), help);
-    field.written().parse().map_err(refuse).ok()
 }
 
 /// The text is not shown, as it may be a private key.
@@ -244,14 +237,15 @@ fn statement(field: Field) -> Option<Statement> {
     field.written().parse().map_err(refuse).ok()
 }
 
-fn network(table: &Table) -> Option<Ipv4Net> {
+fn network<N: FromStr + Into<IpNet> + Copy>(table: &Table, what: &str) -> Option<N> {
     let field = table.require("network", Code::KeyMissing, "10.8.0.0/16")?;
     let help = "write one such as `10.8.0.0/16`";
-    // Written back the same, it has no leading zeros, which other tools take as octal.
-    let parse =
-        |text: &str| text.parse().ok().filter(|network: &Ipv4Net| network.to_string() == text);
-    let network = field.parse(Code::NetworkInvalid, "an IPv4 network", help, parse)?;
-    without_host_bits(&field, network, network.trunc())
+    // Written back the same, IPv4 has no leading zeros, which other tools take as octal.
+    let parse = |text: &str| {
+        text.parse().ok().filter(|it: &N| text.contains(':') || (*it).into().to_string() == text)
+    };
+    let network = field.parse(Code::NetworkInvalid, what, help, parse)?;
+    without_host_bits(&field, network.into(), network.into().trunc()).map(|_| network)
 }
 
 fn network6(table: &Table) -> Option<Ipv6Net> {

@@ -16,6 +16,9 @@ const FLAVOURS: [[&str; 2]; 2] = [
     ["linux-image-6.12-cloud-amd64", "linux-image-cloud-amd64"],
 ];
 
+/// Secure boot goes through these to the kernels.
+const BOOT_LOADERS: [&str; 2] = ["shim-signed", "grub-efi-amd64-signed"];
+
 #[derive(Debug)]
 pub(super) struct DebianKernels {
     /// Has `boot` and `lib/modules` for both.
@@ -28,7 +31,8 @@ pub(super) struct DebianKernels {
 
 impl DebianKernels {
     pub(super) fn get(shell: &Shell, cache: &Cache) -> Result<Self> {
-        let root = cache.folder("debian", FLAVOURS, |root| download(shell, root))?;
+        let root =
+            cache.folder("debian", (FLAVOURS, BOOT_LOADERS), |root| download(shell, root))?;
         let versions = versions(&root)?;
         let version = |cloud| {
             let found = versions.iter().find(|it| it.contains("-cloud-") == cloud);
@@ -58,13 +62,14 @@ fn download(shell: &Shell, root: &Path) -> Result<()> {
     packages::update(shell)?;
     let downloads = tempfile::tempdir()?;
     let _inside = shell.push_dir(downloads.path());
+    let mut wanted = Vec::from(BOOT_LOADERS.map(str::to_owned));
     for flavour in FLAVOURS {
         let meta = first_known(shell, &flavour)?;
         let relations = cmd!(shell, "apt-cache depends {meta}").env("LC_ALL", "C").read()?;
         let package = relations.lines().find_map(|it| it.trim().strip_prefix("Depends: "));
-        let package = package.with_context(|| format!("{meta} names no kernel"))?;
-        cmd!(shell, "apt-get -qq -o APT::Sandbox::User=root download {package}").quiet().run()?;
+        wanted.push(package.with_context(|| format!("{meta} names no kernel"))?.to_owned());
     }
+    cmd!(shell, "apt-get -qq -o APT::Sandbox::User=root download {wanted...}").quiet().run()?;
     for package in shell.read_dir(".")? {
         cmd!(shell, "dpkg --extract {package} {root}").quiet().run()?;
     }

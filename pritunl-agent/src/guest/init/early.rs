@@ -19,6 +19,8 @@ use crate::protocol::{IMAGE_DEVICE, IMAGE_LAYERS, IMAGE_TAG, MODULE_FOLDER, PRIV
 /// `MODULE_INIT_COMPRESSED_FILE`.
 const COMPRESSED: i32 = 4;
 
+const PLAN9_OPTIONS: &CStr = c"trans=virtio,version=9p2000.L,cache=loose,msize=512000";
+
 /// Mounted in the new root: type, place and options.
 const KERNEL_FILESYSTEMS: [(&str, &str, &CStr); 6] = [
     ("proc", "/proc", c""),
@@ -51,10 +53,11 @@ fn step<T>(action: &str, result: Result<T, impl Into<io::Error>>) -> io::Result<
     result.map_err(|error| io::Error::other(format!("cannot {action}: {}", error.into())))
 }
 
-pub(super) fn switch_to_root() -> io::Result<Disk> {
+pub(super) fn switch_to_root(is_full_machine: bool) -> io::Result<Disk> {
     load_modules()?;
     mount_at("devtmpfs", "devtmpfs", "/dev", MountFlags::NOSUID, c"")?;
-    mount_at(IMAGE_TAG, "virtiofs", "/image", MountFlags::RDONLY, c"")?;
+    let (kind, options) = if is_full_machine { ("9p", PLAN9_OPTIONS) } else { ("virtiofs", c"") };
+    mount_at(IMAGE_TAG, kind, "/image", MountFlags::RDONLY, options)?;
     // Zeroing the inode tables would fill the host's sparse file to no purpose.
     mount_at("/dev/vda", "ext4", "/disk", MountFlags::NOATIME, c"noinit_itable,discard")?;
     let disk = Disk(step("hold the disk", fspick(CWD, "/disk", FsPickFlags::FSPICK_CLOEXEC))?);

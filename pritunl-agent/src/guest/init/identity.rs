@@ -12,7 +12,7 @@ const MARK: &str = " # pci";
 
 /// Does all that it can, and returns a line for each thing that it could not.
 pub(super) fn configure(boot: &Boot) -> Vec<String> {
-    let name = valid_hostname(&boot.hostname);
+    let name = boot.valid_hostname();
     let network = boot.network.as_ref();
     let mut problems = Vec::new();
     if let Err(error) = rustix::system::sethostname(name.as_bytes()) {
@@ -51,16 +51,6 @@ fn rewrite(path: &str, content: &dyn Fn(&[u8]) -> Vec<u8>) -> io::Result<()> {
     Ok(())
 }
 
-/// One DNS label: up to 63 letters, digits and inner hyphens.
-fn valid_hostname(name: &str) -> String {
-    let name = name.replace(|it: char| !it.is_ascii_alphanumeric(), "-").to_ascii_lowercase();
-    let name = name.trim_start_matches('-');
-    match name[..name.len().min(63)].trim_end_matches('-') {
-        "" => "guest".to_owned(),
-        name => name.to_owned(),
-    }
-}
-
 fn hosts(old: &[u8], name: &str, network: Option<&Interface>) -> Vec<u8> {
     let lines = old.split_inclusive(|&byte| byte == b'\n');
     let theirs = lines.filter(|line| !line.trim_ascii_end().ends_with(MARK.as_bytes()));
@@ -89,6 +79,7 @@ mod tests {
 
     #[test]
     fn any_name_becomes_a_label() {
+        let valid_hostname = |name: &str| Boot::new(name).valid_hostname();
         assert_eq!(valid_hostname("-My_web.0\n"), "my-web-0");
         assert_eq!(valid_hostname("日本"), "guest");
         assert_eq!(valid_hostname(&format!("{}-b", "a".repeat(62))), "a".repeat(62));

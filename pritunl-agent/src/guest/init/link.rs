@@ -1,16 +1,20 @@
 //! The guest's end of the connection to the host, which may come and go.
 
 use std::collections::VecDeque;
-use std::io::{Read, Write};
+use std::fs::File;
+use std::io::{self, Read, Write};
 use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream;
 use std::time::Instant;
 
+use rustix::fs::{FileType, fstat};
 use rustix::net::{SocketFlags, accept_with};
 
+use super::serial::Port;
 use crate::guest::backlog::Backlog;
 use crate::guest::poll::{Ready, Transfer, Watch};
-use crate::protocol::{GuestMessage, HostMessage, LOG_WINDOW, MAX_MESSAGE, decode_from_host};
+use crate::protocol::{
+    GuestMessage, HostMessage, LOG_WINDOW, MAX_MESSAGE, decode_from_host, serial,
+};
 use crate::{ProtocolError, Status};
 
 const READ_SIZE: usize = 16 << 10;
@@ -24,12 +28,18 @@ pub(super) enum Incoming {
 }
 
 pub(super) struct Link {
-    listener: OwnedFd,
+    entrance: Entrance,
     host: Option<Host>,
 }
 
+enum Entrance {
+    Listener(OwnedFd),
+    Serial(Port),
+}
+
 struct Host {
-    stream: UnixStream,
+    stream: File,
+    is_serial: bool,
     received: Vec<u8>,
     unsent: VecDeque<u8>,
     attached: bool,
@@ -38,9 +48,13 @@ struct Host {
 }
 
 impl Link {
-    /// `listener` is a non-blocking stream socket of any family.
-    pub(super) fn new(listener: OwnedFd) -> Self {
-        Self { listener, host: None }
+    /// `entrance` does not block. It is a listening stream socket of any family, or a serial port.
+    pub(super) fn new(entrance: OwnedFd) -> io::Result<Self> {
+        let entrance = match FileType::from_raw_mode(fstat(&entrance)?.st_mode) {
+            FileType::Socket => Entrance::Listener(entrance),
+            _ => Entrance::Serial(Port::new(entrance)?),
+        };
+        Ok(Self { entrance, host: None })
     }
 
     pub(super) fn is_attached(&self) -> bool {
@@ -48,9 +62,14 @@ impl Link {
     }
 
     pub(super) fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
-        watch.readable(&self.listener);
+        match &self.entrance {
+            Entrance::Listener(listener) => watch.readable(listener),
+            Entrance::Serial(port) => port.watch(watch),
+        }
         if let Some(host) = &self.host {
-            watch.readable(&host.stream);
+            if !host.is_serial {
+                watch.readable(&host.stream);
+            }
             if !host.unsent.is_empty() {
                 watch.writable(&host.stream);
             }
@@ -59,23 +78,40 @@ impl Link {
 
     pub(super) fn receive(&mut self, ready: &Ready) -> Vec<Incoming> {
         let mut incoming = Vec::new();
-        if self.host.as_ref().is_some_and(|host| ready.has(&host.stream)) {
-            self.read(&mut incoming);
-        }
-        if ready.has(&self.listener)
-            && let Ok(socket) =
-                accept_with(&self.listener, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK)
-            && !super::vsock::is_impostor(&socket)
-        {
-            incoming.extend(self.host.replace(Host::new(socket)).map(|_| Incoming::Lost(None)));
-            self.read(&mut incoming);
+        match &mut self.entrance {
+            Entrance::Listener(listener) => {
+                let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+                let caller = ready.has(listener).then(|| accept_with(&listener, flags).ok());
+                if self.host.as_ref().is_some_and(|host| ready.has(&host.stream)) {
+                    self.take(&mut incoming, Host::fill);
+                }
+                if let Some(socket) = caller.flatten().filter(|it| !super::vsock::is_impostor(it)) {
+                    self.replace(&mut incoming, Host::new(socket.into(), None));
+                    self.take(&mut incoming, Host::fill);
+                }
+            }
+            Entrance::Serial(port) => {
+                let news = port.read(ready);
+                if let Some(Ok(stream)) = news.begun.map(|_| port.file.try_clone()) {
+                    self.replace(&mut incoming, Host::new(stream, news.begun));
+                }
+                self.take(&mut incoming, |host| {
+                    host.received.extend(news.data);
+                    !news.has_ended
+                });
+            }
         }
         incoming
     }
 
-    fn read(&mut self, incoming: &mut Vec<Incoming>) {
+    fn replace(&mut self, incoming: &mut Vec<Incoming>, host: Host) {
+        incoming.extend(self.host.replace(host).map(|_| Incoming::Lost(None)));
+    }
+
+    /// `fill` returns whether more can come.
+    fn take(&mut self, incoming: &mut Vec<Incoming>, fill: impl FnOnce(&mut Host) -> bool) {
         let Some(host) = &mut self.host else { return };
-        let open = host.fill();
+        let open = fill(host);
         let error = host.decode(incoming).err();
         if !open || error.is_some() {
             self.host = None;
@@ -136,11 +172,13 @@ impl Link {
 }
 
 impl Host {
-    fn new(socket: OwnedFd) -> Self {
+    /// A connection over a serial port has a number.
+    fn new(stream: File, number: Option<u64>) -> Self {
         Self {
-            stream: socket.into(),
+            stream,
+            is_serial: number.is_some(),
             received: Vec::new(),
-            unsent: VecDeque::new(),
+            unsent: number.map(serial::mark).unwrap_or_default().into(),
             attached: false,
             logs_in_flight: 0,
             reported: None,
@@ -184,7 +222,7 @@ impl Host {
     fn send(&mut self, message: &GuestMessage) {
         let mut frame = Vec::new();
         if message.encode(&mut frame).is_ok() {
-            self.unsent.extend(frame);
+            self.unsent.extend(if self.is_serial { serial::escape(&frame) } else { frame });
         }
     }
 }

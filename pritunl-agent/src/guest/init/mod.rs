@@ -9,6 +9,7 @@ mod identity;
 mod link;
 mod machine;
 mod network;
+mod serial;
 mod session;
 mod sessions;
 mod supervisor;
@@ -27,7 +28,7 @@ pub(super) use self::machine::mounts;
 use self::supervisor::{SetUp, Supervisor};
 use super::poll::Watch;
 use super::signals::SignalQueue;
-use crate::protocol::SYSTEMD;
+use crate::protocol::{FULL_MACHINE, SYSTEMD};
 use crate::{Boot, Exit};
 
 /// How long killed processes have to go. One stuck in the kernel never does.
@@ -46,12 +47,14 @@ pub(super) fn run(listener: RawFd, has_systemd: bool) -> io::Result<()> {
 /// Runs a virtual machine, starting in its initramfs.
 pub(super) fn run_virtual_machine() -> io::Result<()> {
     let machine = Machine::claim()?;
-    let disk = early::switch_to_root()?;
+    let is_full = std::env::var_os(FULL_MACHINE).is_some();
+    let disk = early::switch_to_root(is_full)?;
+    let way_in = if is_full { serial::open() } else { vsock::listen_for_host() }?;
     if std::env::var_os(SYSTEMD).is_some() {
-        return systemd::hand_over(vsock::listen_for_host()?, true);
+        return systemd::hand_over(way_in, true);
     }
     let set_up: SetUp = |boot| volumes::mount(&boot.volumes).and_then(|()| set_up(boot));
-    run_to_the_end(machine, vsock::listen_for_host()?, set_up, || disk.close())
+    run_to_the_end(machine, way_in, set_up, || disk.close())
 }
 
 fn run_to_the_end(

@@ -40,7 +40,7 @@ pub(super) struct Supervisor {
 impl Supervisor {
     pub(super) fn new(listener: OwnedFd, set_up: SetUp) -> io::Result<Self> {
         Ok(Self {
-            link: Link::new(listener),
+            link: Link::new(listener)?,
             control: Control::listen()?,
             sessions: Sessions::default(),
             engine: None,

@@ -18,7 +18,7 @@ use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open}
 
 use super::early::mount_at;
 use super::supervisor::{SetUp, Supervisor};
-use super::{machine, volumes};
+use super::{identity, machine, serial, volumes};
 use crate::guest::client::{Client, DIRECTORY, Request};
 use crate::guest::poll::Watch;
 use crate::guest::signals::SignalQueue;
@@ -26,6 +26,7 @@ use crate::{Boot, Engine, Exit};
 
 const UNITS: &str = "/run/systemd/system";
 const AGENT_UNIT: &str = include_str!("pci.service");
+const CLOUD_UNIT: &str = include_str!("pci-cloud.service");
 const WIND_DOWN_UNIT: &str = include_str!("pci-wind-down.service");
 /// Locked until the unit's `stop` blocks have run and its services have ended.
 const RUNNING: &str = "running";
@@ -34,7 +35,7 @@ const PATH: &str = "/usr/sbin:/usr/bin:/sbin:/bin";
 /// These would undo the network, wait for a terminal, or mount what a guest cannot.
 const MASKED: &str = "NetworkManager.service NetworkManager-wait-online.service networking.service \
     systemd-networkd.service systemd-networkd.socket systemd-networkd-wait-online.service \
-    getty.target systemd-firstboot.service systemd-remount-fs.service \
+    cloud-init.target getty.target systemd-firstboot.service systemd-remount-fs.service \
     sys-kernel-config.mount sys-kernel-debug.mount sys-kernel-tracing.mount";
 
 /// Returns only if it fails.
@@ -58,6 +59,16 @@ pub(super) fn hand_over(listener: OwnedFd, is_virtual_machine: bool) -> io::Resu
     let mut init = Command::new("/sbin/init");
     init.env_clear().envs((!is_virtual_machine).then_some(("container", "pods")));
     Err(init.exec())
+}
+
+/// `pci install`, which cloud-init runs at each boot of a disk image.
+pub(in crate::guest) fn install() -> io::Result<()> {
+    if !Path::new(UNITS).is_dir() {
+        return Err(io::Error::other("a disk image needs systemd to run the agent"));
+    }
+    fs::write(format!("{UNITS}/pci.service"), CLOUD_UNIT)?;
+    fs::write(format!("{UNITS}/pci-wind-down.service"), WIND_DOWN_UNIT)?;
+    systemctl(&["start", "--no-block", "pci.service", "pci-wind-down.service"]).map(drop)
 }
 
 fn systemctl(arguments: &[&str]) -> io::Result<String> {
@@ -89,10 +100,24 @@ pub(in crate::guest) fn serve(holder: Pid, is_virtual_machine: bool) -> io::Resu
     machine::prepare_process()?;
     let listener =
         pidfd_getfd(pidfd_open(holder, PidfdFlags::empty())?, 0, PidfdGetfdFlags::empty())?;
-    rustix::io::ioctl_fionbio(&listener, true)?;
     let with_volumes: SetUp = |boot| volumes::mount(&boot.volumes).and_then(|()| set_up(boot));
-    let mut supervisor =
-        Supervisor::new(listener, if is_virtual_machine { with_volumes } else { set_up })?;
+    supervise(listener, if is_virtual_machine { with_volumes } else { set_up }, is_virtual_machine)
+}
+
+/// `pci.service` of a disk image, whose own system has set up the network.
+pub(in crate::guest) fn serve_cloud() -> io::Result<()> {
+    machine::prepare_process()?;
+    let set_up: SetUp = |boot| {
+        let mut boot = boot.clone();
+        boot.network.iter_mut().for_each(|it| it.name_servers.clear());
+        volumes::mount(&boot.volumes).map(|()| identity::configure(&boot))
+    };
+    supervise(serial::open()?, set_up, true)
+}
+
+fn supervise(entrance: OwnedFd, set_up: SetUp, is_virtual_machine: bool) -> io::Result<()> {
+    rustix::io::ioctl_fionbio(&entrance, true)?;
+    let mut supervisor = Supervisor::new(entrance, set_up)?;
     let mut running = Some(File::create(Path::new(DIRECTORY).join(RUNNING))?);
     running.iter().try_for_each(File::lock)?;
     let (mut signals, mut is_told_to_end) = (SignalQueue::take_over(&[libc::SIGTERM])?, false);

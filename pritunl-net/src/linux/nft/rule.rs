@@ -292,10 +292,13 @@ impl Rule {
         })
     }
 
-    /// Rewrites [`Field::FROM4`] or [`Field::TO4`] by a map.
+    /// Rewrites a packet's source or destination address by a map.
     pub(in crate::linux) fn nat_by(self, field: Field, map: &str) -> Self {
-        let nat = Step::Nat { destination: field == Field::TO4, ipv4: true, port: false };
-        self.ipv4().load(&[field]).step(Step::Translate(map.into())).step(nat)
+        let ipv4 = [Field::FROM4, Field::TO4].contains(&field);
+        let destination = [Field::TO4, Field::TO6].contains(&field);
+        let packets = if ipv4 { self.ipv4() } else { self.ipv6() };
+        let nat = Step::Nat { destination, ipv4, port: false };
+        packets.load(&[field]).step(Step::Translate(map.into())).step(nat)
     }
 
     pub(in crate::linux) fn masquerade(self) -> Self {

@@ -4,9 +4,11 @@ use std::net::IpAddr;
 
 use super::{ICMP, ICMPV6, LINK_LOCAL, MULTICAST, Plan, TCP, UDP, mark, redirect};
 use crate::linux::layout::{BRIDGE, UPLINK, Uplink, VPC_TABLE};
+use crate::linux::netlink::octets;
 use crate::linux::nft::{
     Element, Family, Field, Hook, Rule, Set, Shape, Stage, State, Table, Type, rule,
 };
+use crate::linux::serve::dhcp;
 
 const BEFORE_CONNTRACK: i32 = -300;
 const BETWEEN_CONNTRACK_AND_NAT: i32 = -150;
@@ -60,6 +62,7 @@ fn filter(table: &mut Table, plan: &Plan<'_>) {
     let rules = vec![
         rule().state(State::Known).accept(),
         from_guest().protocol(UDP).ports(&(53..=53)).accept(),
+        from_guest().protocol(UDP).ports(&(dhcp::SERVER_PORT..=dhcp::SERVER_PORT)).accept(),
         from_guest().protocol(TCP).ports(&(53..=53)).accept(),
         from_guest().protocol(ICMP).sent_to(IpAddr::from(plan.vpc.gateway())).accept(),
         from_guest().protocol(ICMPV6).accept(),
@@ -79,26 +82,39 @@ fn filter(table: &mut Table, plan: &Plan<'_>) {
 }
 
 fn translate(table: &mut Table, plan: &Plan<'_>, uplink: &Uplink) {
-    let mut inward = Set::new(&[Type::Ipv4], Shape::Map(Type::Ipv4));
-    let mut outward = inward.clone();
-    for endpoint in plan.endpoints.values() {
-        if let Some(host_address) = endpoint.host_address {
-            let (outer, inner) = (host_address.octets(), endpoint.address.octets());
-            inward.insert(&[&outer], Element::Value(inner.into()));
-            outward.insert(&[&inner], Element::Value(outer.into()));
+    let mut add_map = |name: &str, key: &'static [Type; 1], pairs: Vec<(IpAddr, IpAddr)>| {
+        let (kind, mut map) = (key[0], Set::new(key, Shape::Map(key[0])));
+        for (from, to) in pairs.into_iter().filter(|it| it.0.is_ipv4() == (kind == Type::Ipv4)) {
+            map.insert(&[&octets(from)], Element::Value(octets(to)));
         }
+        table.set(name, map);
+    };
+    let (mut inward, mut to_hosts, mut to_public) = (Vec::new(), Vec::new(), Vec::new());
+    for endpoint in plan.endpoints.values() {
+        let (own, own6) = (IpAddr::from(endpoint.address), IpAddr::from(endpoint.address6));
+        let inner = |outer: IpAddr| if outer.is_ipv4() { own } else { own6 };
+        inward.extend(endpoint.outer_addresses().map(|it| (it, inner(it))));
+        to_hosts.extend(endpoint.host_address.map(|it| (own, it.into())));
+        to_public.extend(endpoint.public_addresses.iter().map(|it| (inner(*it), *it)));
     }
-    table.set("private-addresses", inward);
-    table.set("host-addresses", outward);
+    add_map("private-addresses", &[Type::Ipv4], inward.clone());
+    add_map("private-addresses6", &[Type::Ipv6], inward);
+    add_map("host-addresses", &[Type::Ipv4], to_hosts);
+    add_map("public-addresses", &[Type::Ipv4], to_public.clone());
+    add_map("public-addresses6", &[Type::Ipv6], to_public);
 
     let rules = vec![
         from_host().nat_by(Field::TO4, "private-addresses"),
+        from_host().nat_by(Field::TO6, "private-addresses6"),
         redirect(table, &plan.redirects, from_host().sent_to(IpAddr::from(uplink.address))),
     ];
     table.hook("inbound", Hook::nat(Stage::Prerouting), rules);
 
     let to_host = || rule().leaving_by(UPLINK);
     let rules = vec![
+        to_host().sent_to(uplink.host_network).nat_by(Field::FROM4, "host-addresses"),
+        to_host().nat_by(Field::FROM4, "public-addresses"),
+        to_host().nat_by(Field::FROM6, "public-addresses6"),
         to_host().nat_by(Field::FROM4, "host-addresses"),
         to_host().ipv4().snat(uplink.address.into()),
         to_host().ipv6().snat(uplink.address6.into()),

@@ -6,6 +6,7 @@ use ipnet::Ipv4Net;
 
 use super::{LINK_LOCAL, Redirects, protocol_number, redirect};
 use crate::linux::layout::{LINK_PREFIX, Layout, Uplink};
+use crate::linux::netlink::octets;
 use crate::linux::nft::{
     Family, Field, Hook, Rule, Set, Shape, Stage, State, Table, Type, interface, rule,
 };
@@ -18,9 +19,16 @@ pub(in crate::linux) fn table(
     layout: Layout,
     vpcs: &[(Uplink, Ipv4Net)],
     redirects: &Redirects,
+    public: &[IpAddr],
     routers: Option<&[String]>,
 ) -> Table {
     let mut table = Table::new(Family::Inet, layout.table());
+    for (name, key) in [("public", &[Type::Ipv4]), ("public6", &[Type::Ipv6])] {
+        let mut set = Set::new(key, Shape::Plain);
+        let addresses = public.iter().filter(|it| it.is_ipv4() == (key[0] == Type::Ipv4));
+        addresses.for_each(|it| set.add(&[&octets(*it)]));
+        table.set(name, set);
+    }
     protect_host(&mut table, layout, redirects);
     forward(&mut table, layout, vpcs, routers);
     translate(&mut table, layout, vpcs, redirects);
@@ -33,6 +41,12 @@ fn from_guest(layout: Layout) -> Rule {
 
 fn to_guest(layout: Layout) -> Rule {
     rule().is(Field::OUT, layout.claim_link())
+}
+
+/// Accepts the packets that have a public address in one of these places, for IPv4 and IPv6.
+fn accept_public([field, field6]: [Field; 2]) -> [Rule; 2] {
+    [rule().ipv4().within(&[field], "public"), rule().ipv6().within(&[field6], "public6")]
+        .map(Rule::accept)
 }
 
 fn protect_host(table: &mut Table, layout: Layout, redirects: &Redirects) {
@@ -87,14 +101,16 @@ fn forward(
         vpcs.iter()
             .map(|(uplink, _)| rule().arriving_on(&uplink.name).leaving_by(&uplink.name).accept()),
     );
+    rules.extend(accept_public([Field::TO4, Field::TO6]));
     rules.extend([
         to_any_instance().deny(),
         // A port that other software publishes is one of the host's services too.
         rule().was_redirected().deny(),
         rule().sent_from(layout.0).accept(),
         rule().sent_from(layout.network6()).accept(),
-        rule().deny(),
     ]);
+    rules.extend(accept_public([Field::FROM4, Field::FROM6]));
+    rules.push(rule().deny());
     table.chain("guests", rules);
 }
 
@@ -111,6 +127,7 @@ fn translate(table: &mut Table, layout: Layout, vpcs: &[(Uplink, Ipv4Net)], redi
             rule().leaving_by(&uplink.name).sent_from(*network).snat(host)
         }),
     );
+    rules.extend(accept_public([Field::FROM4, Field::FROM6]));
     rules.push(from_guest(layout).differs(Field::OUT, LINK_PREFIX).masquerade());
     table.hook("outbound", Hook::nat(Stage::Postrouting), rules);
 }

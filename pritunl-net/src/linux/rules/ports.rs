@@ -1,13 +1,15 @@
 //! A VPC's bridge table: what each port may send and receive.
 
 use std::collections::HashMap;
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use super::{ICMPV6, MULTICAST, Plan, ingress, mark};
+use super::{ICMPV6, MULTICAST, Plan, UDP, ingress, mark};
 use crate::linux::layout::VPC_TABLE;
 use crate::linux::nft::{
     Element, Family, Field, Hook, Rule, Set, Shape, Stage, Table, Type, interface, rule,
 };
+use crate::linux::serve::dhcp;
+use crate::topology::mac_of;
 
 const ROUTER_SOLICITATION: u8 = 133;
 const ROUTER_ADVERTISEMENT: u8 = 134;
@@ -36,6 +38,7 @@ fn describe_ports(table: &mut Table, plan: &Plan<'_>) {
     let mut unchecked = Set::new(&[Type::Interface], Shape::Plain);
     let mut marks = Set::new(&[Type::Interface], Shape::Map(Type::Mark));
     let mut replies = Set::new(&[Type::Interface, Type::Mark], Shape::Plain);
+    let mut dhcp_clients = Set::new(&[Type::Interface], Shape::Plain);
 
     let mut chains = HashMap::new();
     for (port, endpoint) in &plan.endpoints {
@@ -49,6 +52,9 @@ fn describe_ports(table: &mut Table, plan: &Plan<'_>) {
             .entry(&endpoint.ingress)
             .or_insert_with(|| ingress::add_chain(table, &endpoint.ingress, plan.groups));
         policies.insert(&[port], Element::Goto(chain.clone()));
+        if endpoint.dhcp {
+            dhcp_clients.add(&[port]);
+        }
         if !endpoint.source_check {
             let own_mark = endpoint.address.to_bits().to_ne_bytes();
             unchecked.add(&[port]);
@@ -59,6 +65,7 @@ fn describe_ports(table: &mut Table, plan: &Plan<'_>) {
 
     table.set("ports", ports);
     table.set("macs", macs);
+    table.set("dhcp-clients", dhcp_clients);
     table.set("addresses4", addresses4);
     table.set("addresses6", addresses6);
     table.set("ingress", policies);
@@ -87,6 +94,7 @@ fn check_sender(table: &mut Table) {
         rule().mark(mark::STRANGER),
         rule().ipv4().within(&[F::IN, F::FROM4], "addresses4").accept(),
         rule().arp().within(&[F::IN, F::ARP_FROM], "addresses4").accept(),
+        dhcp_broadcast(dhcp::SERVER_PORT, F::IN).is(F::FROM4, [0; 4]).accept(),
         own_target(own_source(icmpv6(NEIGHBOUR_ADVERTISEMENT))).accept(),
         icmpv6(NEIGHBOUR_ADVERTISEMENT).deny(),
         own_source(rule().ipv6()).accept(),
@@ -104,6 +112,8 @@ fn check_receiver(table: &mut Table, plan: &Plan<'_>) {
     rules.extend([ROUTER_ADVERTISEMENT, REDIRECT].map(|kind| icmpv6(kind).deny()));
     let discovery = [ROUTER_SOLICITATION, NEIGHBOUR_SOLICITATION, NEIGHBOUR_ADVERTISEMENT];
     rules.extend(discovery.map(|kind| icmpv6(kind).is(F::HOP_LIMIT, [255]).accept()));
+    let gateway = mac_of(plan.vpc.gateway());
+    rules.push(dhcp_broadcast(dhcp::CLIENT_PORT, F::OUT).is(F::FROM_MAC, gateway).accept());
     rules.extend(MULTICAST.map(|groups| by_rules(rule().sent_to(groups), mark::MULTICAST)));
     rules.extend(
         plan.broadcasts().map(|all: IpAddr| by_rules(rule().sent_to(all), mark::BROADCAST)),
@@ -120,6 +130,11 @@ fn check_receiver(table: &mut Table, plan: &Plan<'_>) {
 
     let expected = rule().differs(F::MARK, mark::STRANGER.to_ne_bytes()).accept();
     table.chain("own-address", vec![expected, rule().dispatch(&[F::OUT], "ingress")]);
+}
+
+fn dhcp_broadcast(port: u16, client: Field) -> Rule {
+    let broadcast = rule().sent_to(IpAddr::from(Ipv4Addr::BROADCAST));
+    broadcast.protocol(UDP).ports(&(port..=port)).within(&[client], "dhcp-clients")
 }
 
 fn icmpv6(kind: u8) -> Rule {

@@ -25,7 +25,7 @@ const LONGEST_CONNECTION: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub(in crate::linux) struct Resolver {
-    runtime: Handle,
+    pub(in crate::linux) runtime: Handle,
     /// `None` follows the host's configuration.
     servers: Option<Arc<[SocketAddr]>>,
 }

@@ -1,6 +1,7 @@
-//! What is served from user space, on the caller's runtime: names, and node ports without NAT.
+//! What is served from user space, on the caller's runtime: names, DHCP, and node ports without NAT.
 
 mod datagram;
+pub(super) mod dhcp;
 pub(super) mod dns;
 pub(super) mod ports;
 mod relay;
