@@ -75,24 +75,24 @@ fn cloud_disk(family: &str, release: u32, tag: Option<&str>) -> Option<Download>
         "almalinux" => (
             format!("repo.almalinux.org/almalinux/{release}/cloud/x86_64/images"),
             format!("AlmaLinux-{release}-GenericCloud-{latest}.x86_64.qcow2"),
-            Some("CHECKSUM"),
+            "CHECKSUM",
         ),
         "archlinux" => (
             format!("geo.mirror.pkgbuild.com/images/{}{latest}", tag.map_or("", |_| "v")),
             format!("Arch-Linux-x86_64-cloudimg{suffix}.qcow2"),
-            None,
+            "{file}.SHA256",
         ),
         "debian" => (
             format!("cloud.debian.org/images/cloud/{}/{latest}", codename(&DEBIAN, release)?),
             format!("debian-{release}-generic-amd64{suffix}.qcow2"),
-            Some("SHA512SUMS"),
+            "SHA512SUMS",
         ),
         "freebsd" => {
             let version = format!("{}-RELEASE", tag.unwrap_or(FREEBSD));
             (
                 format!("download.freebsd.org/releases/VM-IMAGES/{version}/amd64/Latest"),
                 format!("FreeBSD-{version}-amd64-BASIC-CLOUDINIT-ufs.qcow2.xz"),
-                Some("CHECKSUM.SHA256"),
+                "CHECKSUM.SHA256",
             )
         }
         "rockylinux" => (
@@ -101,16 +101,16 @@ fn cloud_disk(family: &str, release: u32, tag: Option<&str>) -> Option<Download>
                 "Rocky-{release}-GenericCloud-Base{}.x86_64.qcow2",
                 tag.map_or(".latest", |_| &suffix)
             ),
-            Some("CHECKSUM"),
+            "{file}.CHECKSUM",
         ),
         "ubuntu" => (
             format!("cloud-images.ubuntu.com/releases/{}/release{suffix}", ubuntu_version(release)),
             format!("ubuntu-{}-server-cloudimg-amd64.img", ubuntu_version(release)),
-            Some("SHA256SUMS"),
+            "SHA256SUMS",
         ),
         _ => return None,
     };
-    let list = list.map_or(format!("{file}.SHA256"), str::to_owned);
+    let list = list.replace("{file}", &file);
     Some(Download::new(format!("https://{folder}/{file}"), format!("https://{folder}/{list}")))
 }
 

@@ -86,11 +86,12 @@ impl World {
     }
 
     /// Finds a declared image by `NAME[:TAG]`, or takes `target` for an image in a registry if it
-    /// has a slash.
+    /// has a slash. `prefer_disk` chooses between the forms of one that has both.
     pub fn select_image(
         &self,
         organization: &str,
         target: &str,
+        prefer_disk: bool,
     ) -> Result<WantedImage, ControlError> {
         let invalid = |why: String| {
             ControlError::refused("name_invalid", format!("{target:?} is no image: {why}"))
@@ -106,7 +107,8 @@ impl World {
         let entry = Resolver::new(self, organization).resolve(&reference).map_err(|error| {
             ControlError::NotFound(format!("{error}; an undeclared one is `HOST/REPOSITORY[:TAG]`"))
         })?;
-        let wanted = self.wanted_image(organization, &entry, reference.tag.as_deref(), false)?;
+        let wanted =
+            self.wanted_image(organization, &entry, reference.tag.as_deref(), prefer_disk)?;
         wanted
             .ok_or_else(|| ControlError::refused("image_built_in", "every node has `host` already"))
     }

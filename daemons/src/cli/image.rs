@@ -22,7 +22,12 @@ pub(super) enum Image {
     /// List the images that have been pulled or imported
     List(Format),
     /// Ask an image's registry or web server for it, whatever its pull policy
-    Pull { image: String },
+    Pull {
+        image: String,
+        /// Of an image that has both forms, take the disk
+        #[arg(long)]
+        disk: bool,
+    },
     /// Make +/image/NAME mean what a file or a folder holds, for new deployments
     Import {
         name: String,
@@ -62,12 +67,15 @@ impl Image {
                     client.collect_images().await?
                 ))?);
             }
-            Self::Pull { image } => {
+            Self::Pull { image, disk } => {
                 let progress = |done, total| {
                     bar.set_length(total);
                     bar.set_position(done);
                 };
-                client.pull_image(&image, progress).await
+                match disk {
+                    true => client.pull_disk_image(&image, progress).await,
+                    false => client.pull_image(&image, progress).await,
+                }
             }
             Self::Import { name, path, format } => {
                 let file =

@@ -66,8 +66,12 @@ fn a_disk_is_fetched_by_tag_and_checked_and_a_bad_one_leaves_nothing() {
     let images = lab.json("image list")["images"].as_array().unwrap().clone();
     assert_eq!(Vec::from_iter(images.iter().map(|it| &it["bytes"])), [1 << 30, 64 << 20, 64 << 20]);
 
+    lab.pods(&format!("image rm {site}/a-2601.qcow2")).ok();
+    assert_eq!(cached(&lab), 2);
+    pull(("a.raw", "raw\nregistry: 127.0.0.1:8000/absent"), &list, " --disk").ok();
+
     // It is refused before it has all been sent.
     lab.pods("image import vendor site/a.raw --format raw").fails(&["choose another name"]);
-    unit_on(&lab, "pod/app", "vendor:2601", "", "");
-    lab.pods("apply pod").fails(&["2601"]);
+    unit_on(&lab, "pod/app", "vendor:2601", "vnc: true\n", "");
+    lab.pods("apply pod").fails(&["has no `{tag}`"]);
 }

@@ -17,9 +17,28 @@ impl Client {
     pub async fn pull_image(
         &self,
         image: &str,
+        progress: impl FnMut(u64, u64),
+    ) -> Result<Image, ClientError> {
+        self.pull(image, false, progress).await
+    }
+
+    /// The same, but of an image that is both in a registry and a disk, it pulls the disk.
+    pub async fn pull_disk_image(
+        &self,
+        image: &str,
+        progress: impl FnMut(u64, u64),
+    ) -> Result<Image, ClientError> {
+        self.pull(image, true, progress).await
+    }
+
+    async fn pull(
+        &self,
+        image: &str,
+        disk: bool,
         mut progress: impl FnMut(u64, u64),
     ) -> Result<Image, ClientError> {
-        let mut events = self.for_real(Method::POST, &["images", image, "pull"])?.lines().await?;
+        let call = self.for_real(Method::POST, &["images", image, "pull"])?;
+        let mut events = call.query("disk", disk.then_some(true)).lines().await?;
         while let Some(event) = events.try_next().await? {
             match event {
                 PullEvent::Progress { done, total } => progress(done, total),

@@ -24,6 +24,13 @@ pub(super) struct ImportOptions {
     format: ImageFormat,
 }
 
+#[derive(serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct PullOptions {
+    #[serde(default)]
+    disk: bool,
+}
+
 impl Shared {
     fn images(&self) -> Result<&dyn Images, Problem> {
         let none = || Problem::new("image_failed", "this daemon keeps no images");
@@ -40,10 +47,10 @@ pub(super) async fn list(
 
 pub(super) async fn pull(
     shared: Context,
-    _: Query<NoOptions>,
+    Query(PullOptions { disk }): Query<PullOptions>,
     Path(named): Named,
 ) -> Result<Response, Refusal> {
-    let image = shared.control.world().select_image(&named.0, &named.1)?;
+    let image = shared.control.world().select_image(&named.0, &named.1, disk)?;
     Ok(json_lines(shared.images()?.pull(image).map(|event| vec![event])))
 }
 
@@ -57,13 +64,15 @@ pub(super) async fn import(
     Ok(Json(shared.images()?.import(&named.0, &named.1, format, contents).await?))
 }
 
-/// A name that cannot be resolved may still be in the cache, its declaration being gone.
+/// It takes the cache's own names too, as an image's declaration may be gone.
 pub(super) async fn remove(
     shared: Context,
     _: Query<NoOptions>,
     Path(named): Named,
 ) -> Result<StatusCode, Refusal> {
-    let image = shared.control.world().select_image(&named.0, &named.1);
+    let is_listed = shared.images()?.list(&named.0).await?.iter().any(|it| it.name == named.1);
+    let image =
+        shared.control.world().select_image(&named.0, &named.1, false).ok().filter(|_| !is_listed);
     let name = image.map_or(named.1, |it| it.cache_name());
     Ok(shared.images()?.remove(&named.0, &name).await.and(Ok(StatusCode::NO_CONTENT))?)
 }

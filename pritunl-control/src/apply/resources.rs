@@ -130,9 +130,11 @@ fn parent(draft: &mut Draft, pod: &Pod, declared: &Declaration) -> Result<Option
             let secret = source.credentials.as_ref();
             secret.map(|it| resolve(&draft.world, "credentials", it)).transpose().and(Ok(None))
         }
+        Body::Block { node, .. } => {
+            node.as_ref().map(|it| resolve(&draft.world, "node", it)).transpose().and(Ok(None))
+        }
         Body::Datacenter
         | Body::Authority { .. }
-        | Body::Block { .. }
         | Body::Plan(_)
         | Body::Shape { .. }
         | Body::Firewall { .. }

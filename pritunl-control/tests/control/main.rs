@@ -4,6 +4,7 @@ mod apply;
 mod bad_input;
 mod changes;
 mod disks;
+mod images;
 mod properties;
 mod rollouts;
 mod secrets;

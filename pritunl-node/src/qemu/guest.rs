@@ -23,6 +23,7 @@ pub(super) const EVENT_SOCKET: &str = "events.sock";
 pub(super) const CONSOLE_SOCKET: &str = "console.sock";
 
 const KEPT_BYTES: usize = 16 << 10;
+const LONGEST_WORDS: usize = 32;
 const REFUSED: &str = "secure boot refused what it boots";
 const NO_SYSTEM: &str = "its firmware found nothing that it may boot";
 /// After printing one of these, a machine waits for a key for ever.
@@ -83,12 +84,9 @@ async fn watch(folder: Folder, mut events: Qmp, mut console: UnixStream) -> Opti
     };
     let printing = async {
         let mut tail = Vec::new();
-        while let Ok(1..) = console.read_buf(&mut tail).await {
-            // Firmware prints a byte at a time.
-            if !tail.ends_with(b"\n") && tail.len() < 2 * KEPT_BYTES {
-                continue;
-            }
-            let text = String::from_utf8_lossy(&tail);
+        while let Ok(count @ 1..) = console.read_buf(&mut tail).await {
+            let text =
+                String::from_utf8_lossy(&tail[tail.len().saturating_sub(count + LONGEST_WORDS)..]);
             if let Some((words, why)) = DEAD_ENDS.iter().find(|it| text.contains(it.0)) {
                 let _ = command(&folder, "quit").await;
                 return Err(format!("{why} ({words})"));

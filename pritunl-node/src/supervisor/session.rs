@@ -20,6 +20,8 @@ use crate::{End, Guest};
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 /// How long a kernel has to reach init, on however slow and busy a host.
 const BOOT_LIMIT: Duration = Duration::from_secs(300);
+/// A disk image has a whole system to boot first, perhaps by emulation.
+const DISK_BOOT_LIMIT: Duration = Duration::from_secs(900);
 /// How long a stop waits for other guests to reload without this one's address.
 const WITHDRAWAL_LIMIT: Duration = Duration::from_secs(5);
 /// How long a guest has to end once its own time limits are spent, or its channel has closed.
@@ -60,6 +62,8 @@ impl Supervisor {
             Ok(channel) => {
                 let orders = self.orders.borrow_and_update().clone();
                 let assigned = orders.generation();
+                let boot_limit =
+                    if orders.machine.seed.is_some() { DISK_BOOT_LIMIT } else { BOOT_LIMIT };
                 let (agent, events) = Agent::attach(channel, boot, orders.assignment);
                 let mut session = Session {
                     agent,
@@ -67,7 +71,7 @@ impl Supervisor {
                     assigned,
                     status: Status::new(),
                     heard: None,
-                    first_word_due: Some(Instant::now() + BOOT_LIMIT),
+                    first_word_due: Some(Instant::now() + boot_limit),
                     progress_due: None,
                     stop_due: None,
                     exit: None,

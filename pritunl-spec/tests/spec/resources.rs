@@ -101,6 +101,7 @@ fn no_problem_shows_a_secret() {
         "data: {swordfish: \"open}",
         "---\nswordfish",
         "---\nkind: image\nname: i\nregistry: me:swordfish@host.example/a",
+        "---\nkind: image\nname: i\nformat: raw\nurl: https://me:swordfish@host.example/a",
         "---\nkind: authority\nname: a\nroles: [a]\nkeys: [swordfish]",
         "---\nname: a\nkind: secret\n  swordfish",
         "---\nkind: certificate\nname: c\nkey: swordfish",
