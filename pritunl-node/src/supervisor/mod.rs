@@ -22,7 +22,7 @@ use crate::orders::Orders;
 use crate::reporter::Reporter;
 use crate::{Guest, ImageStore, Runtime, Storage, VolumeSource};
 
-/// A guest that ends by itself sooner than this is booted again only after a delay.
+/// A guest that ends by itself sooner than this, or without a word, is booted again only after a delay.
 const SHORT_LIFE: Duration = Duration::from_secs(10);
 const FIRST_DELAY: Duration = Duration::from_millis(250);
 const LONGEST_DELAY: Duration = Duration::from_secs(30);
@@ -53,6 +53,8 @@ pub(crate) struct Supervisor {
     /// The commits that the guest booted with, and that its health is a verdict on.
     booted: Option<Id>,
     judged: Option<Id>,
+    /// Whether the agent of this boot has said anything.
+    has_spoken: bool,
 }
 
 impl Supervisor {
@@ -77,6 +79,7 @@ impl Supervisor {
             retries,
             booted,
             judged,
+            has_spoken: false,
         }
     }
 
@@ -96,7 +99,9 @@ impl Supervisor {
                 Err(_) if self.must_stop() => Ending::AsOrdered,
                 Err(reason) => Ending::NotStarted(reason),
             };
-            let by_itself = ending != Ending::AsOrdered && started.elapsed() < SHORT_LIFE;
+            let has_spoken = std::mem::take(&mut self.has_spoken);
+            let by_itself =
+                ending != Ending::AsOrdered && (!has_spoken || started.elapsed() < SHORT_LIFE);
             short_lives = if by_itself { short_lives + 1 } else { 0 };
             // A start that failed answers only the retries that were asked for before it.
             let answered = matches!(ending, Ending::NotStarted(_)).then_some(retries);

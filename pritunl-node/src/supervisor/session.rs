@@ -139,7 +139,7 @@ impl Supervisor {
     }
 
     async fn hear(&mut self, session: &mut Session, event: Event) {
-        session.first_word_due = None;
+        (session.first_word_due, self.has_spoken) = (None, true);
         match event {
             Event::Logs(lines) => {
                 self.logs.append(&lines);
