@@ -56,7 +56,9 @@ fn a_unit_that_asks_gets_secure_boot_a_tpm_and_a_screen_all_confined() {
             wanted.iter().all(|it| status.contains(it)) && !status.contains("Uid:\t0"),
             "{status}"
         );
-        let view = host(&format!("cd /proc/{pid}; ls root; grep -c : net/dev"));
+        let view = host(&format!(
+            "cd /proc/{pid}; ls root; grep ' /usr ro,nosuid' mountinfo > /dev/null; grep -c : net/dev"
+        ));
         assert!(
             !["etc", "tmp", "var"].iter().any(|it| view.contains(it)) && view.ends_with("\n1\n"),
             "{view}"

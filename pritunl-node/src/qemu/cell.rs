@@ -34,7 +34,7 @@ pub(super) struct Cell {
     /// By their place inside, which has no leading slash.
     pub(super) files: Vec<(String, Vec<u8>)>,
     pub(super) folders: Vec<(PathBuf, PathBuf)>,
-    /// The one folder that it may change, as `/state`.
+    /// The one folder of the host's that it may change, as `/state`.
     pub(super) state: Option<PathBuf>,
     pub(super) has_kvm: bool,
 }
@@ -100,9 +100,11 @@ impl Cell {
         process::fchdir(&root)?;
         process::umask(Mode::from(0o022));
 
+        // The root itself cannot be frozen, as another thread's child may have its files open still.
         let bind = |source: &Path, place: &Path| {
             fs::create_dir_all(place)?;
-            io::Result::Ok(mount::mount_bind_recursive(source, place)?)
+            mount::mount_bind_recursive(source, place)?;
+            rootfs::freeze(&File::open(place)?.into())
         };
         for name in SYSTEM {
             let source = Path::new("/").join(name);
@@ -122,8 +124,7 @@ impl Cell {
             Path::new(place).parent().into_iter().try_for_each(fs::create_dir_all)?;
             fs::write(place, content)?;
         }
-        rootfs::freeze(&root)?;
-        self.state.iter().try_for_each(|it| bind(it, "state".as_ref()))
+        Ok(self.state.iter().try_for_each(|it| mount::mount_bind(it, "state"))?)
     }
 
     #[allow(unsafe_code)]
