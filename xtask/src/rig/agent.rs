@@ -30,7 +30,7 @@ pub(crate) fn serve() -> Result<()> {
     let status = match command.stdin(Stdio::piped()).stdout(stdout_end).stderr(stderr_end).spawn() {
         Ok(mut child) => {
             let (input, stdin) = (port.try_clone()?, child.stdin.take());
-            thread::spawn(move || stdin.map(|stdin| relay_input(&input, stdin)));
+            thread::spawn(move || relay_input(&input, stdin));
             relay_output(&port, child, [(Kind::Stdout, &stdout), (Kind::Stderr, &stderr)])?
         }
         Err(error) => {
@@ -76,11 +76,11 @@ fn receive_command(port: &File) -> Result<Command> {
     }
 }
 
-fn relay_input(port: &File, mut stdin: ChildStdin) -> io::Result<()> {
+/// It reads on after the input has ended, as a full port takes no more pulses.
+fn relay_input(port: &File, mut stdin: Option<ChildStdin>) -> io::Result<()> {
     loop {
-        match wire::receive(port)? {
-            (Kind::Stdin, bytes) if !bytes.is_empty() => stdin.write_all(&bytes)?,
-            _ => return Ok(()),
+        if let (Kind::Stdin, bytes) = wire::receive(port)? {
+            stdin.take_if(|it| bytes.is_empty() || it.write_all(&bytes).is_err());
         }
     }
 }

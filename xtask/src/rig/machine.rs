@@ -8,6 +8,7 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Command, ExitStatus};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 use std::{env, iter, thread};
 
@@ -26,6 +27,7 @@ const MACHINE: &str = "-accel tcg -cpu max,la57=off -smp 1 -m 8G \
 const KERNEL_OPTIONS: &str = "console=ttyS0 quiet panic=-1 oops=panic \
     mitigations=off init_on_alloc=0 audit=0 cryptomgr.notests tsc=reliable no_timer_check";
 
+const PULSE_INTERVAL: Duration = Duration::from_secs(1);
 const BOOT_LIMIT: Duration = Duration::from_mins(5);
 
 pub(super) fn run(
@@ -82,7 +84,9 @@ fn converse(port: &UnixStream, command: &Command) -> Result<Option<ExitStatus>> 
         return Ok(None);
     }
     port.set_read_timeout(None)?;
-    let input = port.try_clone()?;
+    let input = Arc::new(Mutex::new(port.try_clone()?));
+    let pulses = Arc::clone(&input);
+    thread::spawn(move || pulse(&pulses));
     thread::spawn(move || relay_input(&input));
 
     while let Ok((kind, body)) = wire::receive(port) {
@@ -110,14 +114,26 @@ fn send_command(port: &UnixStream, command: &Command) -> io::Result<()> {
     wire::send(port, Kind::Start, folder.as_os_str().as_bytes())
 }
 
-fn relay_input(port: &UnixStream) -> io::Result<()> {
+fn relay_input(port: &Mutex<UnixStream>) -> io::Result<()> {
     let mut stdin = io::stdin().lock();
     while let Ok(bytes @ [_, ..]) = stdin.fill_buf() {
         let length = bytes.len();
-        wire::send(port, Kind::Stdin, bytes)?;
+        send_in_turn(port, Kind::Stdin, bytes)?;
         stdin.consume(length);
     }
-    wire::send(port, Kind::Stdin, &[])
+    send_in_turn(port, Kind::Stdin, &[])
+}
+
+/// The emulator can lose a timer's interrupt, and its processor then sleeps until some other comes.
+fn pulse(port: &Mutex<UnixStream>) -> io::Result<()> {
+    loop {
+        thread::sleep(PULSE_INTERVAL);
+        send_in_turn(port, Kind::Pulse, &[])?;
+    }
+}
+
+fn send_in_turn(port: &Mutex<UnixStream>, kind: Kind, body: &[u8]) -> io::Result<()> {
+    wire::send(&*port.lock().unwrap_or_else(PoisonError::into_inner), kind, body)
 }
 
 fn read_all(mut file: File) -> String {

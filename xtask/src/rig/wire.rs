@@ -18,10 +18,12 @@ pub(super) enum Kind {
     Stderr,
     /// From the agent: the command's wait status.
     Exit,
+    /// From the host: nothing but an interrupt.
+    Pulse,
 }
 
 impl Kind {
-    const ALL: [Self; 8] = [
+    const ALL: [Self; 9] = [
         Self::Ready,
         Self::Argument,
         Self::Variable,
@@ -30,6 +32,7 @@ impl Kind {
         Self::Stdout,
         Self::Stderr,
         Self::Exit,
+        Self::Pulse,
     ];
 }
 
