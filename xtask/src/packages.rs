@@ -25,6 +25,7 @@ pub(crate) const FOR_TESTS: &[(&str, &str)] = &[
     ("skopeo", "skopeo"),
     ("ssh", "openssh-client"),
     ("swtpm", "swtpm"),
+    ("sysctl", "procps"),
     ("umoci", "umoci"),
     ("unshare", "util-linux"),
     ("xz", "xz-utils"),
