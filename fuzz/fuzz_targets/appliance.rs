@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use pritunl_spec::{Diagnostic, Values, parse_appliance};
+use pritunl_spec::{Diagnostic, SourceFile, Values, parse_appliance};
 use serde_json::json;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
@@ -14,5 +14,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         let values = appliance.settle(&Values::new(), &Values::new(), &()).unwrap_or_default();
         appliance.services.iter().for_each(|service| drop(service.is_enabled(&values)));
         drop(appliance.usage(&cluster));
+        let config = json!({"kind": "config", "name": "a", "data": {"b": text}}).to_string();
+        drop(appliance.fill(&[SourceFile::new("resources.yaml", config)], &values));
     }
 });

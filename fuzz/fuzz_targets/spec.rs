@@ -1,8 +1,8 @@
-//! Any text, read as a unit and as `resources.yaml`.
+//! Any text, read as a unit, as manifests and as `resources.yaml`.
 
 #![no_main]
 
-use pritunl_spec::{Declaration, Diagnostic, UnitSpec, parse_resources, parse_unit};
+use pritunl_spec::{Declaration, Diagnostic, SourceFile, UnitSpec, parse_pod, parse_resources, parse_unit};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let plain = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
@@ -10,7 +10,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
 
     let unit = parse_unit(text);
     check(&unit.diagnostics, &lines);
-    assert_eq!(unit.spec.is_none(), unit.diagnostics.iter().any(Diagnostic::is_error));
+    assert_eq!(unit.spec.is_none(), unit.diagnostics.iter().any(Diagnostic::is_fatal));
     assert_eq!(unit, parse_unit(&format!("\u{feff}{}", plain.replace('\n', "\r\n"))));
     for block in &unit.blocks {
         let (before, after) = lines.split_at(block.line as usize);
@@ -21,6 +21,10 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     }
     let stored = serde_json::to_string(&unit.spec).unwrap();
     assert_eq!(unit.spec, serde_json::from_str::<Option<UnitSpec>>(&stored).unwrap());
+
+    for (_, file) in parse_pod(&[SourceFile::new("a.yaml", text)]).manifests {
+        check(&file.diagnostics, &lines);
+    }
 
     let resources = parse_resources(text);
     check(&resources.diagnostics, &lines);

@@ -46,12 +46,15 @@ pub struct Volume {
     pub path: String,
     /// How it reaches the guest.
     pub kind: VolumeKind,
+    /// Whether the host refuses writes to it.
+    #[serde(default)]
+    pub read_only: bool,
 }
 
 impl Volume {
     /// A volume from its parts.
     pub fn new(path: impl Into<String>, kind: VolumeKind) -> Self {
-        Self { path: path.into(), kind }
+        Self { path: path.into(), kind, read_only: false }
     }
 }
 
@@ -112,6 +115,9 @@ pub struct Assignment {
     pub stop_timeout: Duration,
     /// Raise this to run the failed blocks again and to start services that wait in backoff.
     pub retries: u64,
+    /// The blocks run once, up to the first that fails, and nothing reloads.
+    #[serde(default)]
+    pub is_run: bool,
 }
 
 impl Assignment {
@@ -129,6 +135,7 @@ impl Assignment {
             view,
             stop_timeout,
             retries: 0,
+            is_run: false,
         }
     }
 }

@@ -1,6 +1,8 @@
 //! What a guest tells the host.
 
-use pritunl_spec::Phase;
+use std::collections::BTreeMap;
+
+use pritunl_spec::{Phase, Sensitive};
 use serde::{Deserialize, Serialize};
 
 /// News from a guest.
@@ -74,6 +76,9 @@ pub struct Status {
     /// The newest commit that this status is a verdict on: its run has finished, and each check
     /// has passed or failed since.
     pub judged: Option<String>,
+    /// What `pci output` has set in this boot, each as JSON text.
+    #[serde(default)]
+    pub outputs: BTreeMap<String, Sensitive>,
 }
 
 impl Status {
@@ -92,6 +97,19 @@ impl Status {
     }
 }
 
+/// Whether there are few enough, with names that can be variables'.
+pub(crate) fn outputs_fit(outputs: &BTreeMap<String, Sensitive>) -> bool {
+    let is_name = |it: &String| {
+        it.len() <= 128
+            && it.starts_with(|it: char| !it.is_ascii_digit())
+            && it.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_')
+    };
+    let bytes = outputs.iter().map(|(name, value)| name.len() + value.expose().len());
+    outputs.keys().all(is_name) && bytes.sum::<usize>() <= MAX_OUTPUT_BYTES
+}
+
+pub(crate) const MAX_OUTPUT_BYTES: usize = 64 << 10;
+
 /// A block whose last run failed.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -108,6 +126,12 @@ impl Failure {
     /// A failure of the block at `line`.
     pub fn new(phase: Phase, line: u32, reason: impl Into<String>) -> Self {
         Self { phase, line, reason: reason.into() }
+    }
+
+    /// The status that the block exited with, or 1 if it ended in another way.
+    pub fn exit_code(&self) -> u8 {
+        let code = self.reason.strip_prefix("exit status ").and_then(|it| it.parse().ok());
+        code.filter(|it| *it > 0).unwrap_or(1)
     }
 }
 

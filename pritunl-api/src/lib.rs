@@ -33,9 +33,11 @@ mod exec;
 mod frames;
 mod guests;
 mod images;
+mod runs;
 #[cfg(feature = "server")]
 mod server;
 mod status;
+mod templates;
 #[cfg(feature = "tls")]
 mod tls;
 mod wire;
@@ -49,12 +51,17 @@ pub use disks::{ByteStream, DiskStatus, Disks, MemoryDisks, Snapshot};
 pub use exec::{ExecInput, ExecOutput, ExecRequest, Terminal};
 pub use guests::{Guests, MemoryGuests, Screen};
 pub use images::{Image, ImageFormat, Images, MemoryImages, PullEvent};
-pub use pritunl_control::{Backup, DiskForm, RolloutOptions, RolloutState, Strategy};
+pub use pritunl_control::{
+    Backup, DiskForm, Readiness, RolloutOptions, RolloutState, ServiceLink, Settings, Strategy,
+    Summary,
+};
+pub use runs::{Admission, Condition, DutyStatus, Run, RunState, Runs};
 #[cfg(feature = "server")]
 pub use server::Server;
 pub use status::{
     Daemon, DeploymentStatus, Health, Outlook, RolloutStatus, State, Status, Trouble, UnitStatus,
 };
+pub use templates::TemplateStatus;
 #[cfg(feature = "tls")]
 pub use tls::{Authority, Identity, TlsError};
 pub use wire::{

@@ -96,6 +96,9 @@ pub struct UnitStatus {
     pub rollout: Option<RolloutStatus>,
     /// What an operator should look into.
     pub notes: Vec<String>,
+    /// What is known of it, if it is a job, a reactor or an inhibitor.
+    #[serde(flatten)]
+    pub duty: Option<crate::DutyStatus>,
     /// Oldest first.
     pub deployments: Vec<DeploymentStatus>,
 }
@@ -198,7 +201,8 @@ pub enum Health {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Outlook {
-    /// It is healthy or archived, and nothing has been asked of it. Or it has been given up with its node.
+    /// It is healthy or archived, and nothing has been asked of it. Or it has been given up with its node,
+    /// or is the guest of a run.
     Ready,
     /// It is starting, recovering, migrating, or being archived or destroyed.
     Pending,

@@ -1,7 +1,7 @@
 //! The bodies of requests and replies.
 
 use jiff::Timestamp;
-use pritunl_control::RolloutOptions;
+use pritunl_control::{RolloutOptions, Settings};
 use pritunl_spec::{Attachment, Diagnostic, GuestFile, SourceFile};
 use serde::{Deserialize, Serialize};
 
@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct PodUpload {
-    /// Its Markdown files and `resources.yaml`.
+    /// Its Markdown files, `resources.yaml`, `appliance.yaml` and manifests.
     pub files: Vec<SourceFile>,
     /// These are only some of its files, so what they leave out is kept.
     #[serde(default)]
@@ -19,12 +19,18 @@ pub struct PodUpload {
     pub attachments: Vec<Attachment>,
     /// Rolls each unit that has changed out to its newest commit, in this way.
     pub rollout: Option<RolloutOptions>,
+    /// What an appliance is deployed with.
+    #[serde(default)]
+    pub settings: Settings,
+    /// Where an appliance's files come from, for people to read.
+    pub origin: Option<String>,
 }
 
 impl PodUpload {
     /// A whole pod.
     pub fn new(files: Vec<SourceFile>) -> Self {
-        Self { files, partial: false, attachments: Vec::new(), rollout: None }
+        let (partial, attachments, rollout, settings, origin) = Default::default();
+        Self { files, partial, attachments, rollout, settings, origin }
     }
 }
 
@@ -44,6 +50,9 @@ pub struct Outcome {
     pub units: Vec<String>,
     /// Those of them whose rollout it began.
     pub rollouts: Vec<String>,
+    /// The number of the run that it asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run: Option<u64>,
 }
 
 /// One change.
@@ -207,7 +216,30 @@ mod small {
         pub(crate) read_only: bool,
     }
 
+    #[derive(Serialize, Deserialize)]
+    pub(crate) struct Registration {
+        #[serde(flatten)]
+        pub(crate) upload: crate::PodUpload,
+        #[serde(default)]
+        pub(crate) variables: pritunl_spec::Values,
+    }
+
+    #[derive(Default, Serialize, Deserialize)]
+    #[serde(default, deny_unknown_fields)]
+    pub(crate) struct Install {
+        pub(crate) template: Option<String>,
+        pub(crate) settings: crate::Settings,
+    }
+
+    #[derive(Default, Serialize, Deserialize)]
+    #[serde(default, deny_unknown_fields)]
+    pub(crate) struct Patch {
+        pub(crate) settings: crate::Settings,
+        pub(crate) rollout: crate::RolloutOptions,
+    }
+
     bodies! {
+        TemplateList { templates: Vec<crate::TemplateStatus> }
         Count { count: u32 }
         ByHand { commit: Option<String>, count: u32 }
         Build { commit: Option<String>, tags: Option<Vec<String>> }

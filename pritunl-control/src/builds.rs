@@ -51,10 +51,8 @@ impl Draft {
     pub(crate) fn hand_out_builds(&mut self) {
         let world = self.world.clone();
         for waiting in world.deployments().filter(|it| it.image_digest.is_none()) {
-            if let image_digest @ Some(_) =
-                waiting.wanted_image.as_ref().and_then(|it| world.built(it))
-            {
-                self.put(Deployment { image_digest, ..waiting.clone() });
+            if let Some(digest) = waiting.wanted_image.as_ref().and_then(|it| world.built(it)) {
+                self.give_image(waiting.clone(), &digest);
             }
         }
     }

@@ -1,6 +1,6 @@
 //! Records to keys and bytes, and back.
 //!
-//! A key is `TABLE/ID` and a value is JSON. In the `sealed` table the value is a 24-byte nonce and
+//! A key is `TABLE/ID` and a value is JSON. In a table that is sealed the value is a 24-byte nonce and
 //! then that JSON under XChaCha20-Poly1305, bound to its key. The key `format` holds the version.
 
 use std::fmt;
@@ -16,7 +16,7 @@ const FORMAT_KEY: &str = "format";
 const FORMAT: &str = "1";
 const NONCE_BYTES: usize = 24;
 
-const TABLES: [(Table, &str); 13] = [
+const TABLES: [(Table, &str); 19] = [
     (Table::Cluster, "cluster"),
     (Table::Node, "node"),
     (Table::Pod, "pod"),
@@ -30,6 +30,12 @@ const TABLES: [(Table, &str); 13] = [
     (Table::Sealed, "sealed"),
     (Table::Token, "token"),
     (Table::Trouble, "trouble"),
+    (Table::Timetable, "timetable"),
+    (Table::Run, "run"),
+    (Table::Template, "template"),
+    (Table::Installation, "installation"),
+    (Table::Outputs, "outputs"),
+    (Table::Site, "site"),
 ];
 
 /// The key that secrets and certificates are encrypted with in the store.
@@ -102,7 +108,7 @@ pub(crate) fn encode(
     let name = format!("{prefix}/{id}");
     let Some(record) = record else { return Ok(Write::delete(name)) };
     let json = serde_json::to_vec(record).map_err(|_| ControlError::Unwritable(name.clone()))?;
-    let value = if table == Table::Sealed { sealing.seal(&name, &json)? } else { json };
+    let value = if table.is_sealed() { sealing.seal(&name, &json)? } else { json };
     Ok(Write::put(name, value))
 }
 
@@ -129,7 +135,7 @@ pub(crate) fn decode(
 fn decode_record(sealing: &SealingKey, write: &Write) -> Result<(Key, Option<Record>), String> {
     let key = parse_key(&write.key).ok_or("the key is not known")?;
     let Some(stored) = &write.value else { return Ok((key, None)) };
-    let record: Record = if key.0 == Table::Sealed {
+    let record: Record = if key.0.is_sealed() {
         let json = sealing.open(&write.key, stored).ok_or("it was sealed with another key")?;
         // The parser's message could quote the secret.
         serde_json::from_slice(&json).map_err(|_| "it is damaged")?

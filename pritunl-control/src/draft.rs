@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-use pritunl_spec::Kind;
+use pritunl_spec::{Kind, UnitFile};
 
 use crate::control::{Mode, refusal};
 use crate::id::IdSource;
@@ -23,6 +23,8 @@ pub(crate) struct Draft {
     pub(crate) outcome: Outcome,
     /// Commits whose node ports must be free for this transaction to go ahead.
     pub(crate) claimants: BTreeSet<Id>,
+    /// The files of those units, to show such a port in.
+    pub(crate) claimants_files: BTreeMap<Id, (String, UnitFile)>,
     pub(crate) mode: Mode,
     ids: IdSource,
     seed: u64,
@@ -36,6 +38,7 @@ impl Draft {
             now,
             outcome: Outcome::default(),
             claimants: BTreeSet::new(),
+            claimants_files: BTreeMap::new(),
             mode,
             // The planner draws from `seed` itself.
             ids: IdSource::new(!seed),
@@ -140,6 +143,13 @@ impl Draft {
     }
 
     fn tell_of(&mut self, action: Action, deployment: &Deployment, label: &str, why: String) {
+        if let Some(digest) = deployment.image_digest.as_ref().filter(|_| action == Action::Create)
+        {
+            self.pin_image(deployment, digest);
+        }
+        if deployment.run.is_some() && action == Action::Create {
+            return;
+        }
         let mut parts = Vec::new();
         if matches!(action, Action::Create | Action::Migrate) {
             self.claimants.insert(deployment.commit);
@@ -187,9 +197,10 @@ impl Draft {
 
     /// Marks these units as ones to wait for, with whatever deployments they come to have.
     pub(crate) fn concern(&mut self, units: &[Id]) {
-        let deployments = units.iter().flat_map(|unit| self.world.indexes.deployments_of(*unit));
-        self.outcome.deployments.extend(deployments);
-        self.outcome.units.extend(units);
+        for unit in units.iter().filter(|it| self.world.timetable(**it).is_none()) {
+            self.outcome.deployments.extend(self.world.indexes.deployments_of(*unit));
+            self.outcome.units.push(*unit);
+        }
     }
 
     /// The records that differ from `base`.
@@ -216,6 +227,10 @@ fn subject(step: &Step) -> Option<(Action, Id)> {
         | Step::Readdress(..)
         | Step::Forget(_)
         | Step::Update(_)
+        | Step::Timetable(_)
+        | Step::ForgetTimetable(_)
+        | Step::Run(_)
+        | Step::ForgetRun(_)
         | Step::ForgetUnit(_) => return None,
     })
 }

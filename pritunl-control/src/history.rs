@@ -29,6 +29,10 @@ pub struct Event {
 
 impl Draft {
     pub(crate) fn log(&mut self, unit: Id, deployment: Option<Id>, subject: &str, text: String) {
+        // A run has a record of its own, and `history` says how long that is kept.
+        if deployment.and_then(|it| self.world.deployment(it)).is_some_and(|it| it.run.is_some()) {
+            return;
+        }
         let events = || self.world.indexes.events_of(unit);
         let sequence = events().next_back().map_or(0, |(last, _)| last + 1);
         let expired = events().next().filter(|(first, _)| first + KEPT <= sequence);

@@ -1,13 +1,18 @@
 //! Which image each deployment has, and what it takes to get it.
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use pritunl_resolve::{Entry, Resolver};
 use pritunl_spec::{
-    Declaration, DiskFormat, DiskSource, ImageSource, Kind, Reference, Resource as Body, Sensitive,
+    Declaration, DiskFormat, DiskSource, ImageSource, Kind, Machine, PullPolicy, Reference,
+    Resource as Body, Sensitive,
 };
 use serde::{Deserialize, Serialize};
 
 use crate::records::Resource;
-use crate::{Action, Control, ControlError, Deployment, Id, World, catalogue, defaults};
+use crate::{
+    Action, Commit, Control, ControlError, Deployment, Id, Pod, World, catalogue, defaults,
+};
 
 /// An image that a node has to get hold of, as it was declared when it was chosen.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -85,6 +90,54 @@ impl World {
         Ok(Some(WantedImage { organization: organization.to_owned(), name, source, pod, build }))
     }
 
+    /// The image that a manifest names.
+    pub(crate) fn own_image(&self, pod: &Pod, machine: &Machine) -> Option<WantedImage> {
+        let source = machine.own_image.clone()?;
+        let (name, organization) =
+            (source.registry.as_ref()?.to_string(), pod.organization.clone());
+        Some(WantedImage { organization, name, source, pod: Some(pod.name.clone()), build: None })
+    }
+
+    /// Gives it the login of the unit's service account, and has a patch ask its registry anew.
+    pub(crate) fn adapt_image(&self, pod: &Pod, commit: &Commit, image: &mut WantedImage) {
+        if commit.edition > Some(0) && image.source.pull_policy != Some(PullPolicy::Never) {
+            image.source.pull_policy = Some(PullPolicy::Always);
+        }
+        let account = self.account(pod, &commit.spec.machine).ok().flatten();
+        let offered = account.iter().flat_map(|it| &it.pull_secrets);
+        let mut own = offered.filter(|it| self.login(&self.resolver(pod), it, image).is_some());
+        if let Some(secret) = own.next().filter(|_| image.source.credentials.is_none()).cloned() {
+            (image.source.credentials, image.pod) = (Some(secret), Some(pod.name.clone()));
+        }
+    }
+
+    /// From a secret's `username` and `password`, or from its Docker configuration.
+    fn login(
+        &self,
+        resolver: &Resolver<'_>,
+        secret: &Reference,
+        image: &WantedImage,
+    ) -> Option<[Sensitive; 2]> {
+        let field = |name| self.secret_field(resolver, secret, name);
+        let Some(config) = field(".dockerconfigjson") else {
+            return Some([field("username")?, field("password")?]);
+        };
+        let config: serde_json::Value = serde_json::from_str(config.expose()).ok()?;
+        let host = image.source.registry.as_ref()?.host();
+        let is_its = |server: &str| {
+            let server = server.rsplit("://").next().and_then(|it| it.split('/').next());
+            server.is_some_and(|it| it.trim_start_matches("index.").eq_ignore_ascii_case(host))
+        };
+        let (_, entry) = config["auths"].as_object()?.iter().find(|it| is_its(it.0))?;
+        if let (Some(user), Some(password)) =
+            (entry["username"].as_str(), entry["password"].as_str())
+        {
+            return Some([user, password].map(Sensitive::new));
+        }
+        let joined = String::from_utf8(STANDARD.decode(entry["auth"].as_str()?).ok()?).ok()?;
+        joined.split_once(':').map(|(user, password)| [user, password].map(Sensitive::new))
+    }
+
     /// Finds a declared image by `NAME[:TAG]`, or takes `target` for an image in a registry if it
     /// has a slash. `prefer_disk` chooses between the forms of one that has both.
     pub fn select_image(
@@ -121,9 +174,9 @@ impl World {
         let Some(reference) = &image.source.credentials else { return Ok(None) };
         let resolver = Resolver::new(self, &image.organization);
         let resolver = image.pod.iter().fold(resolver, |it, pod| it.in_pod(pod));
-        match ["username", "password"].map(|it| self.secret_field(&resolver, reference, it)) {
-            [Some(user), Some(password)] => Ok(Some([user, password])),
-            _ => Err(ControlError::refused(
+        match self.login(&resolver, reference, image) {
+            Some(login) => Ok(Some(login)),
+            None => Err(ControlError::refused(
                 "credentials_missing",
                 format!(
                     "image `{}` needs the text fields `username` and `password` of `{reference}`",
@@ -131,6 +184,16 @@ impl World {
                 ),
             )),
         }
+    }
+}
+
+impl crate::draft::Draft {
+    /// In an appliance, the first digest that any deployment gets is the one that all get.
+    pub(crate) fn give_image(&mut self, deployment: Deployment, digest: &str) {
+        let digest = self.pin_image(&deployment, digest);
+        let label = self.world.label(&deployment);
+        self.log(deployment.unit, Some(deployment.id), &label, format!("its image is {digest}"));
+        self.put(Deployment { image_digest: Some(digest), ..deployment });
     }
 }
 
@@ -169,9 +232,7 @@ impl Control {
         let outcome = self.transact(|draft| {
             let Some(old) = draft.world.deployment(deployment).cloned() else { return Ok(()) };
             if old.image_digest.is_none() {
-                let label = draft.world.label(&old);
-                draft.log(old.unit, Some(old.id), &label, format!("its image is {digest}"));
-                draft.put(Deployment { image_digest: Some(digest.to_owned()), ..old });
+                draft.give_image(old, digest);
             }
             Ok(())
         });

@@ -24,6 +24,7 @@
 //! ```
 
 mod acme;
+mod appliances;
 mod apply;
 mod backup;
 mod builds;
@@ -55,11 +56,13 @@ mod ports;
 mod records;
 mod rollout;
 mod store;
+mod timetable;
 mod tokens;
 mod troubles;
 mod world;
 
 pub use acme::{AcmeOrder, Issued};
+pub use appliances::{Readiness, ServiceLink, Settings, Summary, Template};
 pub use apply::PodSource;
 pub use backup::Backup;
 pub use clock::{Clock, FixedClock, SystemClock};
@@ -85,6 +88,7 @@ pub use store::EmbeddedStore;
 pub use store::{Batch, MemoryStore, Store, StoreError, Write};
 #[cfg(feature = "etcd")]
 pub use store::{EtcdStore, EtcdStoreBuilder};
+pub use timetable::{KEPT_OUTPUT_BYTES, Run, Timetable, Trigger, Verdict};
 pub use tokens::Token;
 pub use troubles::Trouble;
 pub use world::{Awaited, Segment, Selection, Usage, Vpc, World};

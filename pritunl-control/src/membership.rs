@@ -22,7 +22,7 @@ struct Contact {
 
 impl Control {
     /// Keeps a node's lease, takes the lead when the leader's has ended, and while it leads,
-    /// replaces the deployments of lost nodes and keeps rollouts' time limits.
+    /// replaces the deployments of lost nodes and keeps schedules and time limits.
     ///
     /// Run it beside [`follow`](Self::follow). It waits out a store that is away, and returns only
     /// once the node has been removed, with the code `node_removed`.

@@ -22,6 +22,8 @@ pub struct Outcome {
     pub units: Vec<Id>,
     /// Those of them whose rollout it began.
     pub rollouts: Vec<Id>,
+    /// The number of the run that it asked for.
+    pub run: Option<u64>,
 }
 
 /// One change.

@@ -7,8 +7,12 @@ use jiff::Timestamp;
 use pritunl_spec::{AddressKind, CommitId, Declaration, Kind, UnitSpec};
 use serde::{Deserialize, Serialize};
 
+use crate::appliances::{Installation, Outputs, Site};
 use crate::cluster::Cluster;
-use crate::{Disk, Event, FullMachine, Id, Issued, Node, Rollout, Token, Trouble, WantedImage};
+use crate::{
+    Disk, Event, FullMachine, Id, Issued, Node, Rollout, Run, Template, Timetable, Token, Trouble,
+    WantedImage,
+};
 
 /// A group of units, applied together.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,6 +26,13 @@ pub struct Pod {
     pub name: String,
     /// It has been deleted, and goes with its last unit.
     pub removed: bool,
+}
+
+impl Pod {
+    /// The keys of its own records, in the order to delete them in.
+    pub(crate) fn keys(&self) -> [Key; 3] {
+        [Table::Outputs, Table::Installation, Table::Pod].map(|table| (table, self.id))
+    }
 }
 
 /// One Markdown file over time.
@@ -70,6 +81,8 @@ pub struct Commit {
     pub text: String,
     /// What the Markdown said, parsed once.
     pub spec: UnitSpec,
+    /// In an appliance, the number of the patch that it belongs to; 0 before the first.
+    pub(crate) edition: Option<u32>,
 }
 
 /// One machine of a unit, with every choice made.
@@ -130,6 +143,8 @@ pub struct Deployment {
     pub tags: Vec<String>,
     /// It stands outside its unit's count.
     pub by_hand: bool,
+    /// The run that it is the guest of.
+    pub run: Option<Id>,
     /// The deployment that takes its place, as its node is lost or drained.
     pub successor: Option<Id>,
     /// How many reboots have been asked for.
@@ -299,6 +314,20 @@ pub(crate) enum Table {
     Sealed,
     Token,
     Trouble,
+    Timetable,
+    Run,
+    Template,
+    Installation,
+    Outputs,
+    Site,
+}
+
+impl Table {
+    /// Whether its records are stored encrypted, as they hold what users and guests keep secret.
+    pub(crate) fn is_sealed(self) -> bool {
+        use Table::{Installation, Outputs, Run, Sealed, Site, Template};
+        matches!(self, Sealed | Run | Template | Installation | Outputs | Site)
+    }
 }
 
 pub(crate) type Key = (Table, Id);
@@ -318,6 +347,12 @@ pub(crate) enum Record {
     Cluster(Arc<Cluster>),
     Token(Arc<Token>),
     Trouble(Arc<Trouble>),
+    Timetable(Arc<Timetable>),
+    Run(Arc<Run>),
+    Template(Arc<Template>),
+    Installation(Arc<Installation>),
+    Outputs(Arc<Outputs>),
+    Site(Arc<Site>),
 }
 
 impl Record {
@@ -335,6 +370,12 @@ impl Record {
             Self::Cluster(_) => (Table::Cluster, Id::MIN),
             Self::Token(it) => (Table::Token, it.id),
             Self::Trouble(it) => (Table::Trouble, it.resource),
+            Self::Timetable(it) => (Table::Timetable, it.unit),
+            Self::Run(it) => (Table::Run, it.id),
+            Self::Template(it) => (Table::Template, it.id),
+            Self::Installation(it) => (Table::Installation, it.pod),
+            Self::Outputs(it) => (Table::Outputs, it.pod),
+            Self::Site(_) => (Table::Site, Id::MIN),
         }
     }
 }
@@ -357,5 +398,22 @@ macro_rules! into_record {
 }
 
 into_record!(
-    Node, Pod, Unit, Commit, Deployment, Report, Event, Disk, Resource, Cluster, Token, Trouble
+    Node,
+    Pod,
+    Unit,
+    Commit,
+    Deployment,
+    Report,
+    Event,
+    Disk,
+    Resource,
+    Cluster,
+    Token,
+    Trouble,
+    Timetable,
+    Run,
+    Template,
+    Installation,
+    Outputs,
+    Site
 );

@@ -81,6 +81,9 @@ pub struct Rollout {
     pub(crate) origin: Option<Id>,
     /// Whether a failure sends it back.
     pub(crate) reverts: bool,
+    /// Whether it is part of an appliance's patch.
+    #[serde(default)]
+    pub(crate) is_patch: bool,
     pub(crate) batch: u32,
     pub(crate) surge: u32,
     pub(crate) timeout: Duration,

@@ -3,7 +3,7 @@
 use pritunl_agent::{Assignment, Boot, Interface};
 use pritunl_control::{Awaited, Deployment, World};
 use pritunl_net::{Ipv4Net, Ipv6Net};
-use pritunl_spec::{CloudType, GuestFile, Statement};
+use pritunl_spec::{CloudType, GuestFile, Language, Statement};
 
 use crate::{Machine, Seed, topology};
 
@@ -22,6 +22,8 @@ pub(crate) struct Orders {
     pub(crate) awaited: Option<Awaited>,
     pub(crate) statements: Vec<Statement>,
     pub(crate) is_build: bool,
+    /// Its pod is being deleted.
+    pub(crate) is_absent: bool,
 }
 
 impl Orders {
@@ -37,6 +39,13 @@ impl Orders {
             Assignment::new(world.revision(), commit.hash.as_str(), spec.blocks.clone(), view);
         assignment.stop_timeout = spec.machine.stop_timeout.unwrap_or(assignment.stop_timeout);
         assignment.retries = deployment.retries;
+        assignment.is_run = deployment.run.is_some();
+        // In a check, any command that fails must count, and so must the status of the last.
+        for block in assignment.blocks.iter_mut().filter(|_| deployment.run.is_some()) {
+            if block.language == Language::Shell && block.service.is_none() {
+                block.code = format!("set -e; {}\nexit\n", block.code);
+            }
+        }
         assignment.files.clone_from(&spec.files);
         if let keys @ [_, ..] = &world.ssh_keys(deployment)[..] {
             let text = keys.join("\n") + "\n";
@@ -69,7 +78,8 @@ impl Orders {
             machine,
             boot,
             assignment,
-            obstacle,
+            obstacle: obstacle.or_else(|| world.lack(deployment)),
+            is_absent: world.pod_of(deployment.unit)?.removed,
             awaited,
             statements,
             is_build: world.is_build(deployment),

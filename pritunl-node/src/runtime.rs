@@ -152,12 +152,14 @@ pub struct Volume {
     pub path: String,
     /// What it is on the host.
     pub source: VolumeSource,
+    /// Whether the guest may only read it. The host must see to that.
+    pub read_only: bool,
 }
 
 impl Volume {
     /// A volume from its parts.
     pub fn new(path: impl Into<String>, source: VolumeSource) -> Self {
-        Self { path: path.into(), source }
+        Self { path: path.into(), source, read_only: false }
     }
 }
 

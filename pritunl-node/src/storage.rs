@@ -119,7 +119,7 @@ impl Storage {
                 }
                 _ => self.prepare(*disks.next().ok_or(NodeError::NotRunning)?).await?,
             };
-            volumes.push(Volume::new(&mount.path, source));
+            volumes.push(Volume { read_only: mount.read_only, ..Volume::new(&mount.path, source) });
         }
         Ok(volumes)
     }

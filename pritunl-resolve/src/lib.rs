@@ -20,6 +20,7 @@
 
 mod error;
 mod inventory;
+mod provisions;
 mod query;
 mod records;
 mod resolver;
@@ -29,6 +30,7 @@ mod view;
 
 pub use error::ResolveError;
 pub use inventory::{Entry, Inventory, MemoryInventory};
+pub use provisions::Provisions;
 pub use query::NotFound;
 pub use records::{
     Addresses, Certificate, Instance, Member, Node, Pod, Secret, Subnet, Surroundings, Unit, Vpc,

@@ -20,6 +20,12 @@ impl View {
             Kind::Node => own(query, &self.own.node)?,
             Kind::Vpc => own(query, &self.own.vpc)?,
             Kind::Subnet => own(query, &self.own.subnet)?,
+            Kind::Appliance => {
+                own(query, &())?;
+                let missing = || NotFound(format!("this pod has no variable `{}`", query.key));
+                let json = self.own.provisions.variables.get(&query.key).ok_or_else(missing)?;
+                return serde_json::from_str(json.expose()).map(Value::key).map_err(|_| missing());
+            }
             Kind::Pod => pod_keys(self.pod(name)?),
             Kind::Unit => unit_keys(self.unit(query)?),
             Kind::Certificate => {

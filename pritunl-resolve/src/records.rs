@@ -21,6 +21,8 @@ pub struct Surroundings {
     pub vpc: Vpc,
     /// `+/subnet/self`.
     pub subnet: Subnet,
+    /// Its environment and its files.
+    pub provisions: crate::Provisions,
 }
 
 /// The keys of `+/instance/self`.

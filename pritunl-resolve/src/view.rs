@@ -3,7 +3,7 @@
 use pritunl_spec::{Kind, Machine, Reference};
 use serde::{Deserialize, Serialize};
 
-use crate::{Certificate, Entry, Pod, Resolver, Secret, Surroundings};
+use crate::{Certificate, Entry, Pod, Provisions, Resolver, Secret, Surroundings};
 
 /// All that one deployment may read: its surroundings, its own pod and what its unit was granted.
 ///
@@ -27,8 +27,14 @@ impl View {
         self.without_own_condition() != earlier.without_own_condition()
     }
 
+    /// What the guest is handed without asking.
+    pub fn provisions(&self) -> &Provisions {
+        &self.own.provisions
+    }
+
     fn without_own_condition(&self) -> View {
         let mut view = self.clone();
+        view.own.provisions.forget_occasion();
         let instance = &mut view.own.instance;
         instance.timestamp.clear();
         instance.state.clear();

@@ -101,6 +101,16 @@ impl Diagnostic {
         self.severity == Severity::Error
     }
 
+    /// Whether it is an error that rejects its own unit and lets the rest of the pod be applied.
+    pub fn is_rejection(&self) -> bool {
+        self.code == "schedule_invalid"
+    }
+
+    /// Whether it is any other error.
+    pub fn is_fatal(&self) -> bool {
+        self.is_error() && !self.is_rejection()
+    }
+
     /// Where the problem is.
     pub fn span(&self) -> Span {
         Span::new(self.line, self.column, self.length)

@@ -6,7 +6,7 @@ use crate::Reference;
 use crate::keyword::keywords;
 
 /// Disks that share a name and their settings.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct DiskPool {
     /// How many.
@@ -30,6 +30,8 @@ pub struct DiskPool {
     pub encryption_key: Option<Reference>,
     /// Finds them again under another name, or from another pod.
     pub discovery_tag: Option<String>,
+    /// Whether they start out protected, as they do unless it is written.
+    pub protected: Option<bool>,
 }
 
 keywords! {

@@ -42,6 +42,7 @@ mod disk;
 mod disk_image;
 mod dns;
 mod domain;
+mod duty;
 mod files;
 mod firewall;
 mod image;
@@ -58,6 +59,7 @@ mod resource;
 mod schedule;
 mod source_file;
 mod suggest;
+mod supplies;
 mod unit;
 
 #[cfg(feature = "appliance")]
@@ -73,6 +75,10 @@ pub use disk::{DiskPool, Filesystem};
 pub use disk_image::{DiskFormat, DiskSource, Download};
 pub use dns::{Acme, DnsService, DnsZone, TsigAlgorithm};
 pub use domain::{Domain, Record, Select};
+pub use duty::{
+    Duty, EmptySelector, Inhibitor, Job, Labels, Missed, Overlap, Reactor, RunLimits, Selector,
+    Timing, Triggers,
+};
 pub use files::{Attachment, Content, GuestFile, Shipment};
 pub use firewall::{AddressKind, Firewall, PortRange, Protocol, Rule, Source};
 pub use image::{ImageSource, PullPolicy, RegistryImage, RegistryImageError};
@@ -83,10 +89,11 @@ pub use limits::{
 };
 pub use network::{AddressBlock, CloudNetwork, Connection, Reservation, Route, Subnet, Vpc};
 #[cfg(feature = "appliance")]
-pub use parse::{ApplianceFile, parse_appliance};
+pub use parse::{ApplianceFile, parse_appliance, parse_values};
 #[cfg(feature = "parse")]
 pub use parse::{
-    PodFiles, ResourceFile, UnitFile, parse_duration, parse_pod, parse_resources, parse_unit,
+    ManifestFile, Namespace, PodFiles, ResourceFile, UnitFile, parse_duration, parse_pod,
+    parse_resources, parse_unit,
 };
 pub use plan::{Facts, PlanAction, Statement, StatementError};
 pub use reference::{Kind, Query, Reference, ReferenceError, is_valid_name};
@@ -94,6 +101,7 @@ pub use resource::{Declaration, Resource, Sensitive};
 #[cfg(feature = "schedule")]
 pub use schedule::{Schedule, ScheduleError, Series, time_zone};
 pub use source_file::SourceFile;
+pub use supplies::{Account, Folder, Supplier, Supplies, Variable};
 pub use unit::{
     CloudType, Failover, Machine, Mount, MountSource, NodePort, Transport, UnitKind, UnitSpec,
 };

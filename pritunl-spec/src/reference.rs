@@ -61,6 +61,12 @@ keywords! {
         Authority = "authority",
         /// Settings that are not secret.
         Config = "config",
+        /// A service account.
+        Account = "account",
+        /// What appliances are deployed from.
+        Template = "template",
+        /// A pod that was deployed from a template.
+        Appliance = "appliance",
         /// A group of units.
         Pod = "pod",
         /// A service described by one file.

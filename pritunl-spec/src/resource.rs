@@ -1,12 +1,13 @@
 //! What `resources.yaml` declares.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Acme, AddressBlock, Connection, DiskPool, DnsZone, ImageSource, Kind, Reference, Reservation,
-    Rule, Statement, Subnet, Vpc,
+    Account, Acme, AddressBlock, Connection, DiskPool, DnsZone, ImageSource, Kind, Reference,
+    Reservation, Rule, Statement, Subnet, Vpc,
 };
 
 /// A named resource that units can refer to.
@@ -45,6 +46,8 @@ impl Declaration {
             Resource::Address(_) => Kind::Address,
             Resource::Domain(_) => Kind::Domain,
             Resource::Plan(_) => Kind::Plan,
+            Resource::Config(_) => Kind::Config,
+            Resource::Account(_) => Kind::Account,
             Resource::Other(kind) => kind,
         }
     }
@@ -129,7 +132,11 @@ pub enum Resource {
     Acme(Acme),
     /// Rules that act on deployments. The first statement that is due wins.
     Plan(Vec<Statement>),
-    /// A kind of which only the name is read.
+    /// Settings that are not secret.
+    Config(BTreeMap<String, String>),
+    /// A service account.
+    Account(Account),
+    /// A kind that has only a name.
     Other(Kind),
 }
 

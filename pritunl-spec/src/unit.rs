@@ -5,14 +5,20 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::keyword::keywords;
-use crate::{Block, Domain, Firewall, GuestFile, HealthCheck, Journal, Reference, Shipment};
+use crate::{
+    Block, Domain, Duty, Firewall, GuestFile, HealthCheck, ImageSource, Journal, Reference,
+    Shipment, Supplies,
+};
 
 /// Everything that a valid unit file says.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct UnitSpec {
-    /// The `instance` or `image` document.
+    /// The document that names it. An inhibitor's is never used.
     pub machine: Machine,
+    /// What a job, a reactor or an inhibitor says beside that.
+    #[serde(default)]
+    pub duty: Option<Duty>,
     /// The `firewall` document.
     #[serde(default)]
     pub firewall: Option<Firewall>,
@@ -33,9 +39,11 @@ pub struct UnitSpec {
 impl UnitSpec {
     /// Whether it asks for anything that is done inside the guest.
     pub fn needs_agent(&self) -> bool {
-        let Machine { kind, mounts, health_checks, files, .. } = &self.machine;
-        let has_work =
-            !self.blocks.is_empty() || self.journal.is_some() || *kind == UnitKind::Image;
+        let Machine { kind, mounts, health_checks, files, supplies, .. } = &self.machine;
+        let has_work = !self.blocks.is_empty()
+            || self.journal.is_some()
+            || *kind != UnitKind::Instance
+            || !supplies.folders.is_empty();
         has_work || !mounts.is_empty() || !health_checks.is_empty() || !files.is_empty()
     }
 }
@@ -47,6 +55,12 @@ keywords! {
         Instance = "instance",
         /// Builds of an image.
         Image = "image",
+        /// Runs of a check or a chore.
+        Job = "job",
+        /// Runs that follow those of jobs.
+        Reactor = "reactor",
+        /// None: it keeps jobs from running.
+        Inhibitor = "inhibitor",
     }
 }
 
@@ -61,7 +75,7 @@ pub struct Machine {
     pub name: String,
     /// What its deployments are.
     pub kind: UnitKind,
-    /// How many deployments to keep; 0 when not written, and for an image.
+    /// How many deployments to keep; 0 when not written, and for all but an instance.
     #[serde(default)]
     pub count: u32,
     /// What moves to another deployment when one fails.
@@ -80,6 +94,12 @@ pub struct Machine {
     pub subnet: Reference,
     /// An image or a build, perhaps with a tag.
     pub image: Reference,
+    /// The image that a manifest names, in place of that.
+    #[serde(default)]
+    pub own_image: Option<ImageSource>,
+    /// What it gets from secrets and configs.
+    #[serde(default)]
+    pub supplies: Supplies,
     /// Roles, which select firewalls and SSH authorities.
     #[serde(default)]
     pub roles: Vec<String>,
@@ -174,6 +194,9 @@ pub struct Mount {
     pub path: String,
     /// What appears there.
     pub source: MountSource,
+    /// Whether the guest may only read it.
+    #[serde(default)]
+    pub read_only: bool,
 }
 
 /// What a mount shows.

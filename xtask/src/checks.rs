@@ -20,8 +20,16 @@ const WITH_FEATURES: [&str; 7] = [
 ];
 
 /// CI runs these on sandboxes only, as they boot many guests and the rig is slow.
-const SLOW_ON_MICROVMS: [&str; 7] =
-    ["builds::", "changes::", "database::", "disks::", "images::", "recovery::", "systemd::"];
+const SLOW_ON_MICROVMS: [&str; 8] = [
+    "builds::",
+    "changes::",
+    "database::",
+    "disks::",
+    "images::",
+    "recovery::",
+    "runs::",
+    "systemd::",
+];
 /// Full machines are emulated, so CI has time for only these.
 const QUICK_ON_QEMU: [&str; 3] = ["machines::", "::exec_passes", "::guests_outlive"];
 /// These need what only the rig's kernel is sure to have: the device mapper, and cgroup v2.

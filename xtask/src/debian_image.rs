@@ -9,7 +9,7 @@ use crate::packages;
 use crate::rig::cache::Cache;
 
 const RELEASE: &str = "bookworm";
-const PACKAGES: &str = "dbus,nginx-light,openssh-server,systemd-sysv";
+const PACKAGES: &str = "dbus,nginx-light,openssh-server,python3,systemd-sysv";
 
 /// Returns its tar archive. The first time, that takes half a minute and Debian's mirror.
 pub(crate) fn get(shell: &Shell) -> Result<PathBuf> {

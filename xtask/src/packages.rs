@@ -12,6 +12,7 @@ pub(crate) const FOR_TESTS: &[(&str, &str)] = &[
     ("docker-registry", "docker-registry"),
     ("etcd", "etcd-server"),
     ("etcdctl", "etcd-client"),
+    ("git", "git"),
     ("ip", "iproute2"),
     ("kdig", "knot-dnsutils"),
     ("knotd", "knot"),

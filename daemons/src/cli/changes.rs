@@ -7,6 +7,7 @@ use anyhow::{Context as _, Result, bail};
 use pritunl_api::{Client, ClientError, Outcome, State, Status};
 use pritunl_spec::{MAX_SECRET_BYTES, Sensitive};
 
+use super::appliances::print_usage;
 use super::diagnostics::show_findings;
 use super::output::{print, print_json, tell};
 use super::source::Pod;
@@ -46,6 +47,20 @@ impl Following {
         }
         Ok(())
     }
+
+    /// The same, and after waiting it prints the usage text of an appliance.
+    pub(super) async fn run_for(
+        self,
+        client: &Client,
+        pod: &str,
+        request: impl AsyncFnOnce(&Client) -> Result<Outcome, ClientError>,
+    ) -> Result<()> {
+        self.run(client, request).await?;
+        if self.wait && !self.format.json {
+            print_usage(&client.outputs(pod).await?)?;
+        }
+        Ok(())
+    }
 }
 
 impl Pod {
@@ -54,7 +69,10 @@ impl Pod {
     }
 
     /// Shows what the daemon found in this pod's files.
-    fn explain(&self, reply: Result<Outcome, ClientError>) -> Result<Outcome, ClientError> {
+    pub(super) fn explain(
+        &self,
+        reply: Result<Outcome, ClientError>,
+    ) -> Result<Outcome, ClientError> {
         match &reply {
             Ok(outcome) => show_findings(&self.upload.files, &outcome.warnings),
             Err(ClientError::Refused(problem)) => {

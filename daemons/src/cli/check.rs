@@ -43,7 +43,9 @@ impl Checked {
     }
 
     fn of_yaml(file: &SourceFile) -> Self {
-        let diagnostics = if file.is_appliance() {
+        let diagnostics = if file.is_manifest() {
+            parse_pod(std::slice::from_ref(file)).diagnostics().map(|it| it.1.clone()).collect()
+        } else if file.is_appliance() {
             parse_appliance(&file.text).diagnostics
         } else {
             parse_resources(&file.text).diagnostics
@@ -55,7 +57,11 @@ impl Checked {
         Self { path, commit: None, blocks: Vec::new(), diagnostics }
     }
 
-    pub(super) fn has_errors(&self) -> bool {
+    pub(super) fn is_fatal(&self) -> bool {
+        self.diagnostics.iter().any(Diagnostic::is_fatal)
+    }
+
+    fn has_errors(&self) -> bool {
         self.diagnostics.iter().any(Diagnostic::is_error)
     }
 
@@ -90,24 +96,22 @@ pub(super) fn run(paths: &[PathBuf], format: Format) -> Result<ExitCode> {
 
 fn check(path: &Path) -> Result<(Vec<SourceFile>, Vec<Checked>)> {
     if path.is_dir() {
-        let mut upload = Pod::read(path)?.upload;
-        let mut checked = check_pod(path, &upload);
-        for file in source::appliances(path)? {
-            checked.push(Checked::of_yaml(&file));
-            upload.files.push(file);
-        }
+        let upload = Pod::read(path)?.upload;
+        let checked = check_pod(path, &upload);
         return Ok((upload.files, checked));
     }
     let file = source::read(path)?;
     let checked = if source::is_yaml(path) {
         Checked::of_yaml(&file)
     } else {
-        let mut pod = PodFiles::default();
-        pod.units.push((file.path.clone(), parse_unit(&file.text)));
-        pod.attach(&source::attachments(
-            path.parent().unwrap_or(path),
-            std::slice::from_ref(&file),
-        )?);
+        let folder = path.parent().unwrap_or(path);
+        // An appliance beside it decides what its `{{ }}` stand for.
+        let files = Vec::from_iter([file.clone()].into_iter().chain(source::appliance(folder)));
+        let mut pod = if files.len() > 1 { parse_pod(&files) } else { PodFiles::default() };
+        if pod.units.is_empty() {
+            pod.units.push((file.path.clone(), parse_unit(&file.text)));
+        }
+        pod.attach(&source::attachments(folder, &files)?);
         let (path, unit) = pod.units.remove(0);
         Checked::of_unit(path, unit)
     };
@@ -119,12 +123,15 @@ pub(super) fn check_pod(path: &Path, upload: &PodUpload) -> Vec<Checked> {
     pod.attach(&upload.attachments);
     let units = pod.units.into_iter().map(|(path, file)| Checked::of_unit(path, file));
     let resources = pod.resources.map(|(path, file)| Checked::of_other(path, file.diagnostics));
-    let mut checked: Vec<_> = units.chain(resources).collect();
+    let manifests =
+        pod.manifests.into_iter().map(|(path, file)| Checked::of_other(path, file.diagnostics));
+    let mut checked: Vec<_> = units.chain(resources).chain(manifests).collect();
     if checked.is_empty() {
         let empty = Diagnostic::error("pod_empty", "there is no unit here")
             .with_help("a unit is a Markdown file whose first yaml block has `kind: instance`");
         checked.push(Checked::of_other(path.display().to_string(), vec![empty]));
     }
+    checked.extend(SourceFile::appliance_among(&upload.files).map(Checked::of_yaml));
     checked
 }
 

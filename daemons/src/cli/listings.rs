@@ -44,6 +44,10 @@ fn print_units(units: &[UnitStatus]) -> Result<()> {
     for unit in units {
         rows.extend(unit.deployments.iter().map(|deployment| row(unit, deployment)));
         if unit.deployments.is_empty() {
+            let detail = unit
+                .duty
+                .as_ref()
+                .map(|it| format!("{}: {}", unit.kind, super::runs::describe(it)));
             let cells = [
                 &unit.pod,
                 &unit.name,
@@ -53,7 +57,7 @@ fn print_units(units: &[UnitStatus]) -> Result<()> {
                 "-",
                 "",
                 short(&unit.commit),
-                "no deployments",
+                detail.as_deref().unwrap_or("no deployments"),
             ];
             rows.push(cells.map(str::to_owned));
         }
@@ -92,6 +96,7 @@ fn row(unit: &UnitStatus, deployment: &DeploymentStatus) -> [String; 9] {
         (!all.is_empty()).then(|| format!("{what} {}", all.join(", ")))
     };
     let remarks = [
+        unit.duty.as_ref().map(|it| format!("{}: {}", unit.kind, super::runs::describe(it))),
         deployment.detail.clone(),
         deployment.primary.then(|| "primary".to_owned()),
         (deployment.by_hand && unit.kind == UnitKind::Instance).then(|| "made by hand".to_owned()),
@@ -120,14 +125,15 @@ pub(super) fn short(commit: &str) -> &str {
 /// The deployment that `UNIT/N` names, or the first of `UNIT`, preferring one that is not archived
 /// or left behind on a lost node.
 pub(super) async fn one_deployment(client: &Client, target: &str) -> Result<DeploymentStatus> {
-    let all = client.unit(target).await?.deployments;
+    let UnitStatus { deployments: all, duty, .. } = client.unit(target).await?;
     let first = all.into_iter().min_by_key(|it| {
         (
             it.state == State::Archived,
             it.status == Health::Unknown && it.outlook != Outlook::Pending,
         )
     });
-    first.ok_or_else(|| {
-        anyhow::anyhow!("`{target}` has no deployments; try `pods scale {target} 1`")
+    first.ok_or_else(|| match duty {
+        Some(_) => anyhow::anyhow!("`{target}` has no run under way"),
+        None => anyhow::anyhow!("`{target}` has no deployments; try `pods scale {target} 1`"),
     })
 }

@@ -7,10 +7,11 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use anyhow::Result;
 use futures_util::StreamExt;
 use futures_util::stream::SelectAll;
-use pritunl_api::{Client, DeploymentStatus, LogLine, LogOptions, Status};
+use pritunl_api::{Client, DeploymentStatus, LogOptions, Status};
 
 use super::listings::one_deployment;
-use super::{Format, output};
+use super::output::harmless;
+use super::{Format, output, runs};
 
 const LINES_ON_FAILURE: usize = 20;
 const LINES_BEFORE_FOLLOWING: usize = 100;
@@ -39,6 +40,17 @@ pub(super) struct Logs {
 
 impl Logs {
     pub(super) async fn run(self, client: &Client) -> Result<()> {
+        // Between runs, a job has no guest, but the end of its last output is kept.
+        let unit = client.unit(&self.target).await?;
+        if unit.duty.is_some() && unit.deployments.is_empty() {
+            let last = client
+                .runs(&self.target, None)
+                .await?
+                .runs
+                .into_iter()
+                .rfind(|it| it.completed.is_some());
+            return Ok(last.map_or(Ok(()), |it| runs::show(&it, self.format))?);
+        }
         let deployment = one_deployment(client, &self.target).await?;
         let mut options = options(self.follow, self.tail);
         options.source = self.stream;
@@ -48,7 +60,8 @@ impl Logs {
         while let Some(batch) = batches.next().await {
             for line in batch {
                 let line = line?;
-                let text = if to_terminal { harmless(&line) } else { Cow::from(&line.text) };
+                let text =
+                    if to_terminal { harmless(&line.text).into() } else { Cow::from(&line.text) };
                 match (self.format.json, self.verbose) {
                     (true, _) => writeln!(out, "{}", serde_json::to_string(&line)?)?,
                     (_, true) => writeln!(out, "{:.3} {} | {text}", line.time, line.source)?,
@@ -67,18 +80,12 @@ fn options(follow: bool, tail: Option<usize>) -> LogOptions {
     options
 }
 
-/// A guest's text, without the escape sequences that would let it drive the user's terminal.
-fn harmless(line: &LogLine) -> Cow<'_, str> {
-    let plain = anstream::adapter::strip_str(&line.text).to_string();
-    plain.replace(|it: char| it.is_control() && it != '\t', " ").into()
-}
-
 pub(super) async fn tell_last_lines(client: &Client, deployment: &DeploymentStatus) {
     if let Ok(mut lines) =
         client.logs(&deployment.id, &options(false, Some(LINES_ON_FAILURE))).await
     {
         while let Some(Ok(line)) = lines.next().await {
-            output::tell(format_args!("{} | {}", deployment.name, harmless(&line)));
+            output::tell(format_args!("{} | {}", deployment.name, harmless(&line.text)));
         }
     }
 }
@@ -100,7 +107,7 @@ pub(super) async fn follow_pod(client: &Client, pod: &str, mut status: Status) -
         status = loop {
             tokio::select! {
                 Some((name, line)) = streams.next() => if let Ok(line) = line {
-                    output::print(format_args!("{name} | {}", harmless(&line)))?;
+                    output::print(format_args!("{name} | {}", harmless(&line.text)))?;
                 },
                 newer = &mut newer => match newer {
                     Ok(newer) => break newer,

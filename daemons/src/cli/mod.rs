@@ -1,5 +1,6 @@
 //! The `pods` command line.
 
+mod appliances;
 mod backup;
 mod changes;
 mod check;
@@ -10,6 +11,7 @@ mod diagnostics;
 mod disk;
 mod doctor;
 mod exec;
+mod git;
 mod history;
 mod image;
 mod kernel;
@@ -20,7 +22,9 @@ mod operations;
 mod output;
 mod private_daemon;
 mod remote;
+mod runs;
 mod schedule;
+mod settings;
 mod source;
 mod token;
 mod up;
@@ -58,7 +62,7 @@ pub(crate) struct Arguments {
 
 #[derive(Debug, clap::Subcommand)]
 enum Command {
-    /// Validate unit files, appliances or pod folders, offline
+    /// Validate unit files, manifests, appliances or pod folders, offline
     Check {
         #[arg(required = true, value_name = "PATH")]
         paths: Vec<PathBuf>,
@@ -99,12 +103,16 @@ enum Online {
     /// Show what `apply` would change
     Plan {
         #[command(flatten)]
-        application: Application,
-        #[command(flatten)]
         format: Format,
+        #[command(flatten)]
+        application: Box<Application>,
     },
     #[command(flatten)]
     Operation(Operation),
+    #[command(flatten)]
+    Runs(runs::Runs),
+    #[command(flatten)]
+    Appliances(appliances::Appliances),
     /// List units and their deployments
     Status {
         /// Only this unit or deployment
@@ -270,6 +278,8 @@ impl Online {
             Self::Plan { application, format } => {
                 application.run(&client?, Following::dry_run(format)).await
             }
+            Self::Runs(runs) => runs.run(&client?).await,
+            Self::Appliances(appliances) => appliances.run(&client?).await,
             Self::Operation(operation) => operation.run(&client?).await,
         }
         .map(|()| ExitCode::SUCCESS)

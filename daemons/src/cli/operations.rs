@@ -6,18 +6,20 @@ use anyhow::Result;
 use pritunl_api::{Client, RolloutOptions, Strategy};
 
 use super::changes::Following;
-use super::source::Pod;
+use super::settings::Given;
+use super::source::Choice;
 
 #[derive(Debug, clap::Subcommand)]
 pub(super) enum Operation {
     /// Make a pod match its files
     Apply {
         #[command(flatten)]
-        application: Application,
-        #[command(flatten)]
         following: Following,
+        #[command(flatten)]
+        application: Box<Application>,
     },
-    /// Destroy a pod's deployments, units and resources; its disks stay
+    /// Destroy a pod's deployments, units and resources; its disks stay, but for an appliance's that
+    /// are not protected
     Delete {
         pod: String,
         #[command(flatten)]
@@ -115,7 +117,7 @@ pub(super) struct Roll {
 
 #[derive(Debug, clap::Args)]
 #[group(id = "pace", multiple = true)]
-struct Pace {
+pub(super) struct Pace {
     /// Replace each deployment [default: only if a change needs that]
     #[arg(long)]
     replace: bool,
@@ -139,7 +141,7 @@ fn seconds(text: &str) -> Result<u32, &'static str> {
 }
 
 impl Pace {
-    fn options(&self, commit: Option<String>) -> RolloutOptions {
+    pub(super) fn options(&self, commit: Option<String>) -> RolloutOptions {
         let mut options = RolloutOptions::default();
         options.commit = commit;
         options.strategy = self
@@ -156,20 +158,38 @@ impl Pace {
 #[derive(Debug, clap::Args)]
 #[command(mut_group("pace", |group| group.requires("rollout")))]
 pub(super) struct Application {
-    /// A pod folder, or one unit file in it
-    path: PathBuf,
+    /// A pod folder, one unit file in it, a file of manifests, or a git URL
+    #[arg(required_unless_present = "template")]
+    path: Option<PathBuf>,
+    /// Deploy this registered template instead
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["path", "rollout", "revision", "folder"])]
+    template: Option<String>,
     /// Also roll each changed unit out to its new commit
     #[arg(long)]
     rollout: bool,
     #[command(flatten)]
     pace: Pace,
+    #[command(flatten)]
+    choice: Choice,
+    #[command(flatten)]
+    given: Given,
 }
 
 impl Application {
     pub(super) async fn run(self, client: &Client, following: Following) -> Result<()> {
-        let mut pod = Pod::read(&self.path)?;
-        pod.upload.rollout = self.rollout.then(|| self.pace.options(None));
-        following.run(client, async |it| pod.apply(it).await).await
+        let settings = self.given.read()?;
+        if let Some(template) = &self.template {
+            let pod = self.choice.name.as_ref().unwrap_or(template);
+            let install = async |it: &Client| it.install(pod, Some(template), &settings).await;
+            return following.run_for(client, pod, install).await;
+        }
+        let mut pod = self.choice.read(&self.path.unwrap_or_default())?;
+        (pod.upload.rollout, pod.upload.settings) =
+            (self.rollout.then(|| self.pace.options(None)), settings);
+        match pod.appliance_name() {
+            Some(_) => following.run_for(client, &pod.name, async |it| pod.apply(it).await).await,
+            None => following.run(client, async |it| pod.apply(it).await).await,
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 
 use anyhow::Context;
@@ -11,6 +11,18 @@ use serde::Serialize;
 /// Prints a line of the result.
 pub(super) fn print(line: impl Display) -> io::Result<()> {
     writeln!(io::stdout(), "{line}")
+}
+
+/// Prints lines that a guest had a hand in.
+pub(super) fn print_text(text: &str) -> io::Result<()> {
+    let to_terminal = io::stdout().is_terminal();
+    text.lines().try_for_each(|line| if to_terminal { print(harmless(line)) } else { print(line) })
+}
+
+/// A guest's line, without the escape sequences that would let it drive the user's terminal.
+pub(super) fn harmless(line: &str) -> String {
+    let plain = anstream::adapter::strip_str(line).to_string();
+    plain.replace(|it: char| it.is_control() && it != '\t', " ")
 }
 
 pub(super) fn print_json(value: &impl Serialize) -> io::Result<()> {

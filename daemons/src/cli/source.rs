@@ -1,4 +1,4 @@
-//! Reads a pod's files from disk.
+//! Reads a pod's files from disk, or from git.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -9,30 +9,98 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use pritunl_api::PodUpload;
 use pritunl_spec::{
-    Attachment, MAX_RESOURCES_BYTES, MAX_SHIPPED_BYTES, MAX_UNIT_BYTES, SourceFile, parse_pod,
+    Attachment, MAX_RESOURCES_BYTES, MAX_SHIPPED_BYTES, MAX_UNIT_BYTES, SourceFile,
+    parse_appliance, parse_pod,
 };
 use walkdir::WalkDir;
+
+use super::git::{self, Checkout};
 
 pub(super) struct Pod {
     pub(super) name: String,
     pub(super) upload: PodUpload,
 }
 
+/// Which files of a source are meant, and what to call them.
+#[derive(Debug, Default, clap::Args)]
+#[command(next_help_heading = "Source")]
+pub(super) struct Choice {
+    /// The name to give it [default: its folder's; from git, or for a template, its appliance's]
+    #[arg(long)]
+    pub(super) name: Option<String>,
+    /// A branch, tag or commit of the git repository [default: its HEAD]
+    #[arg(long, value_name = "REV")]
+    revision: Option<String>,
+    /// The pod's folder in the git repository [default: its top]
+    #[arg(long, value_name = "PATH")]
+    folder: Option<PathBuf>,
+}
+
+impl Choice {
+    /// A revision or a folder makes a path that of a git repository.
+    pub(super) fn read(&self, source: &Path) -> Result<Pod> {
+        let is_git = self.revision.is_some() || self.folder.is_some();
+        let mut pod =
+            match source.to_str().filter(|it| is_git || (git::is_url(it) && !source.exists())) {
+                Some(url) => self.read_repository(url)?,
+                None => Pod::read(source)?,
+            };
+        pod.name = self.name.clone().unwrap_or(pod.name);
+        Ok(pod)
+    }
+
+    fn read_repository(&self, url: &str) -> Result<Pod> {
+        let Checkout { folder: top, origin } = Checkout::of(url, self.revision.as_deref())?;
+        let below = self.folder.as_deref().unwrap_or(Path::new(""));
+        let folder = top.path().join(below);
+        ensure!(
+            folder.is_dir() && folder.canonicalize()?.starts_with(top.path().canonicalize()?),
+            "{origin} has no folder {}",
+            below.display()
+        );
+        let mut pod = Pod::read(&folder)?;
+        for file in &mut pod.upload.files {
+            file.path = Path::new(&file.path).strip_prefix(top.path())?.display().to_string();
+        }
+        let own = below.file_name().or(Path::new(url).file_stem()).unwrap_or_default();
+        pod.name = pod.appliance_name().unwrap_or(own.to_string_lossy().into_owned());
+        pod.upload.origin = Some(origin);
+        Ok(pod)
+    }
+}
+
 impl Pod {
-    /// A whole folder, or one file with the `resources.yaml` beside it.
+    /// A whole folder, a file of manifests, or one unit with the `resources.yaml` beside it.
     pub(super) fn read(path: &Path) -> Result<Self> {
         let is_folder = path.metadata().with_context(|| cannot_read(path))?.is_dir();
         let folder = if is_folder { path } else { path.parent().unwrap_or(path) };
-        let mut paths =
-            list(folder, |it| has_extension(it, ["md", "markdown"]) || is_resources(it))?;
-        if !is_folder {
-            paths.retain(|it| is_resources(it) && it.file_name() != path.file_name());
-            paths.push(path.to_owned());
+        let mut files = Vec::from_iter((!is_folder).then(|| read(path)).transpose()?);
+        let is_alone = is_yaml(path) && files.iter().any(SourceFile::is_manifest);
+        for other in list(folder)?
+            .iter()
+            .filter(|it| !is_alone && (is_folder || it.file_name() != path.file_name()))
+        {
+            let is_named = is_yaml_named(other, "resources") || is_yaml_named(other, "appliance");
+            if is_named || is_folder {
+                let file = read(other)?;
+                files.extend((is_named || !is_yaml(other) || file.is_manifest()).then_some(file));
+            }
         }
-        let mut upload = PodUpload::new(paths.iter().map(|it| read(it)).collect::<Result<_>>()?);
+        let mut upload = PodUpload::new(files);
         upload.partial = !is_folder;
         upload.attachments = attachments(folder, &upload.files)?;
-        Ok(Self { name: name_of(folder)?, upload })
+        let real =
+            Path::new(".").join(folder).canonicalize().with_context(|| cannot_read(folder))?;
+        upload.origin = Some(real.display().to_string());
+        // The name that the user wrote, unless that is `.` or `..`.
+        let name = folder.file_name().or(real.file_name()).unwrap_or_default();
+        Ok(Self { name: name.to_string_lossy().into_owned(), upload })
+    }
+
+    pub(super) fn appliance_name(&self) -> Option<String> {
+        Some(
+            parse_appliance(&SourceFile::appliance_among(&self.upload.files)?.text).appliance?.name,
+        )
     }
 }
 
@@ -75,26 +143,20 @@ pub(super) fn attachments(folder: &Path, files: &[SourceFile]) -> Result<Vec<Att
     Ok(attachments)
 }
 
-/// The name that the user wrote, unless that is `.` or `..`.
-fn name_of(folder: &Path) -> Result<String> {
-    let real = Path::new(".").join(folder).canonicalize().with_context(|| cannot_read(folder))?;
-    let name = folder.file_name().or(real.file_name()).unwrap_or_default();
-    Ok(name.to_string_lossy().into_owned())
-}
-
 /// A folder's `appliance.yaml`, however that is spelt.
-pub(super) fn appliances(folder: &Path) -> Result<Vec<SourceFile>> {
-    list(folder, |it| is_yaml_named(it, "appliance"))?.iter().map(|it| read(it)).collect()
+pub(super) fn appliance(folder: &Path) -> Option<SourceFile> {
+    read(list(folder).ok()?.iter().find(|it| is_yaml_named(it, "appliance"))?).ok()
 }
 
 /// Editors' hidden files are no part of a pod.
-fn list(folder: &Path, is_wanted: fn(&Path) -> bool) -> Result<Vec<PathBuf>> {
+fn list(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut paths = Vec::new();
     for entry in Path::new(".").join(folder).read_dir().with_context(|| cannot_read(folder))? {
         let name = entry?.file_name();
         let path = folder.join(&name);
         let hidden = name.as_encoded_bytes().starts_with(b".");
-        if is_wanted(&path) && !hidden && !path.is_dir() {
+        if (is_yaml(&path) || has_extension(&path, ["md", "markdown"])) && !hidden && !path.is_dir()
+        {
             paths.push(path);
         }
     }
@@ -108,10 +170,6 @@ pub(super) fn is_yaml(path: &Path) -> bool {
 
 fn has_extension(path: &Path, known: [&str; 2]) -> bool {
     path.extension().is_some_and(|found| known.iter().any(|it| found.eq_ignore_ascii_case(it)))
-}
-
-fn is_resources(path: &Path) -> bool {
-    is_yaml_named(path, "resources")
 }
 
 fn is_yaml_named(path: &Path, stem: &str) -> bool {

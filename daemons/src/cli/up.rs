@@ -11,26 +11,33 @@ use pritunl_api::{Client, ClientError, Outcome, Status};
 use pritunl_spec::Transport;
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::appliances::print_usage;
 use super::output::{print, tell};
-use super::source::Pod;
+use super::settings::Given;
+use super::source::{Choice, Pod};
 use super::{Context, Format, changes, check, logs, private_daemon};
 use crate::daemon::Settings;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Up {
-    /// A pod folder, or one unit file in it
+    /// A pod folder, one unit file in it, a file of manifests, or a git URL
     path: PathBuf,
     /// Return once the pod is healthy, and leave it running
     #[arg(short, long)]
     detach: bool,
     #[command(flatten)]
     settings: Settings,
+    #[command(flatten)]
+    choice: Choice,
+    #[command(flatten)]
+    given: Given,
 }
 
 impl Up {
     pub(super) async fn run(self, context: &Context) -> Result<ExitCode> {
         context.require_local("up")?;
-        let pod = read_pod(&self.path)?;
+        let mut pod = read_pod(&self.path, &self.choice)?;
+        pod.upload.settings = self.given.read()?;
         let interrupted = interruption()?;
         context.home.create()?;
         let client = context.client()?;
@@ -82,6 +89,9 @@ impl Up {
         changes::show(outcome, Format { json: false })?;
         let status = changes::wait(client, outcome).await?;
         print_addresses(&status, &pod.name, |_| Ipv4Addr::LOCALHOST.into())?;
+        if pod.appliance_name().is_some() {
+            print_usage(&client.outputs(&pod.name).await?)?;
+        }
         if !self.detach {
             tell("Following logs; Ctrl-C stops.");
             logs::follow_pod(client, &pod.name, status).await?;
@@ -91,10 +101,10 @@ impl Up {
 }
 
 /// A pod with errors starts no daemon.
-pub(super) fn read_pod(path: &Path) -> Result<Pod> {
-    let pod = Pod::read(path)?;
+pub(super) fn read_pod(path: &Path, choice: &Choice) -> Result<Pod> {
+    let pod = choice.read(path)?;
     let checked = check::check_pod(path, &pod.upload);
-    if checked.iter().any(check::Checked::has_errors) {
+    if checked.iter().any(check::Checked::is_fatal) {
         checked.iter().for_each(|file| file.show(&pod.upload.files));
         bail!("the pod has errors, and nothing was changed");
     }

@@ -1,6 +1,7 @@
 //! The shipped programs, with real sandboxes, driven as a user drives them.
 
 mod addresses;
+mod appliances;
 mod bad_input;
 #[path = "../common/builds.rs"]
 mod builds;
@@ -24,6 +25,7 @@ mod downloads;
 mod example;
 #[path = "../common/images.rs"]
 mod images;
+mod jobs;
 mod kernel;
 #[path = "../common/lab.rs"]
 mod lab;
@@ -33,6 +35,8 @@ mod outside;
 mod recovery;
 mod registry;
 mod remote;
+#[path = "../common/runs.rs"]
+mod runs;
 mod sandbox;
 #[path = "../common/systemd.rs"]
 mod systemd;
@@ -62,4 +66,9 @@ fn an_ordinary_user_can_boot_an_image_and_change_it() {
 #[test]
 fn an_ordinary_user_can_build_an_image() {
     builds::is_awaited_and_booted(&lab::Lab::as_ordinary_user(""));
+}
+
+#[test]
+fn an_ordinary_users_reactor_hears_of_a_run() {
+    runs::hands_on_its_result(&lab::Lab::as_ordinary_user(""));
 }

@@ -211,3 +211,36 @@ fn a_login_goes_to_a_token_service_or_over_verified_tls() {
     lab.pods("image pull tiny").fails(&["401", "check the name and the `credentials`"]);
     assert_eq!(sh(&lab, "grep -rl -e sesame -e YWRhOm9w state* || true"), "");
 }
+
+#[test]
+fn a_manifests_image_is_pulled_with_its_service_accounts_login() {
+    let Some(lab) = Lab::as_root() else { return };
+    lab.write("passwords", PASSWORDS);
+    let _registry = serve(&lab, "auth: {htpasswd: {realm: test, path: passwords}}\n");
+    make_images(&lab);
+    push(&lab, "--dest-creds 'ada:open sesame'", "one", "stable");
+    let unit = |name: &str, more: &str| {
+        format!(
+            "apiVersion: kubirds.com/v1\nkind: Unit\nmetadata: {{name: {name}}}\nspec:\n  {more}\n  \
+            image: {{name: '{TINY}:stable', pullPolicy: Always, command: cat /etc/release}}\n---\n"
+        )
+    };
+    let account = r#"{apiVersion: v1, kind: ServiceAccount, metadata: {name: puller}, imagePullSecrets: [{name: login}]}
+---
+apiVersion: v1
+kind: Secret
+metadata: {name: login}
+type: kubernetes.io/dockerconfigjson
+stringData:
+  .dockerconfigjson: '{"auths": {"127.0.0.1:5000": {"auth": "YWRhOm9wZW4gc2VzYW1l"}}}'
+"#;
+    lab.write(
+        "checks.yaml",
+        unit("known", "serviceAccountName: puller") + &unit("stranger", "") + account,
+    );
+    lab.pods("up checks.yaml --detach").ok();
+    assert_eq!(lab.pods("run default:known").ok(), "one\n");
+    lab.pods("run stranger").fails(&["cannot start", TINY]);
+    push(&lab, "--dest-creds 'ada:open sesame'", "two", "stable");
+    assert_eq!(lab.pods("run known").ok(), "two\n");
+}

@@ -24,6 +24,8 @@ mod machines;
 mod monitor;
 #[path = "../common/recovery.rs"]
 mod recovery;
+#[path = "../common/runs.rs"]
+mod runs;
 #[path = "../common/systemd.rs"]
 mod systemd;
 #[path = "../../../pritunl-vmm/tests/support/transcript.rs"]

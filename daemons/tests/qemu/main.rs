@@ -13,6 +13,8 @@ mod images;
 #[path = "../common/lab.rs"]
 mod lab;
 mod machines;
+#[path = "../common/runs.rs"]
+mod runs;
 #[path = "../common/systemd.rs"]
 mod systemd;
 

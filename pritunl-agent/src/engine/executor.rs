@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
 
+use pritunl_resolve::Provisions;
 use pritunl_spec::{Block, GuestFile, Input, Probe};
 
 use super::Progress;
@@ -30,6 +31,10 @@ pub trait Executor {
 
     /// Removes a file that was shipped. It is no error if it is gone.
     fn remove_file(&mut self, path: &str) -> io::Result<()>;
+
+    /// Gives what starts from now on these variables, and makes these files without using a disk.
+    /// What the last call provided and this one does not is taken away.
+    fn provide(&mut self, provisions: &Provisions) -> io::Result<()>;
 
     /// Asks all of a job's processes to end.
     fn terminate(&mut self, job: Job);
@@ -64,6 +69,8 @@ pub struct MemoryExecutor {
     pub following: Vec<(Job, Input)>,
     /// The files that have been written, by path.
     pub files: BTreeMap<String, GuestFile>,
+    /// What was provided last.
+    pub provisions: Provisions,
     /// The jobs that were asked to end.
     pub terminated: Vec<Job>,
     /// The signals that were sent to services.
@@ -111,6 +118,11 @@ impl Executor for MemoryExecutor {
 
     fn remove_file(&mut self, path: &str) -> io::Result<()> {
         self.files.remove(path);
+        Ok(())
+    }
+
+    fn provide(&mut self, provisions: &Provisions) -> io::Result<()> {
+        self.provisions.clone_from(provisions);
         Ok(())
     }
 

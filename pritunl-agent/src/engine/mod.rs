@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use pritunl_resolve::View;
-use pritunl_spec::GuestFile;
+use pritunl_spec::{GuestFile, Sensitive};
 
 use self::checks::Check;
 use self::executor::Jobs;
@@ -24,6 +24,7 @@ use self::service::Service;
 pub use self::service::{Delivery, ServiceError};
 use self::stop::Stop;
 use self::upkeep::Follower;
+use crate::status::outputs_fit;
 use crate::{Assignment, Failure, Stage, Status};
 
 /// Runs one boot of a deployment: its phases, its services and its stop.
@@ -56,6 +57,10 @@ pub struct Engine<E> {
     steps: Vec<Step>,
     files: Vec<GuestFile>,
     view: View,
+    /// Whether the executor has the view's provisions.
+    provided: bool,
+    is_run: bool,
+    outputs: BTreeMap<String, Sensitive>,
     stop_timeout: Duration,
     retries_asked: u64,
 
@@ -98,6 +103,9 @@ impl<E: Executor> Engine<E> {
             steps,
             files: given.files,
             view: given.view,
+            provided: false,
+            is_run: given.is_run,
+            outputs: BTreeMap::new(),
             stop_timeout: given.stop_timeout,
             retries_asked: given.retries.max(progress.retries),
             retries_done: progress.retries,
@@ -132,11 +140,12 @@ impl<E: Executor> Engine<E> {
     /// Takes a newer assignment, and queues a reload or a retry if it calls for one.
     pub fn assign(&mut self, given: Assignment, now: Instant) {
         let migrated = given.commit != self.commit;
-        if self.stop.is_none() {
+        if self.stop.is_none() && !self.is_run {
             self.reload_queued |= migrated || given.view.calls_for_reload(&self.view);
             self.retry_queued |= given.retries > self.retries_asked;
         }
         self.generation = given.generation;
+        self.provided &= given.view.provisions() == self.view.provisions();
         self.view = given.view;
         self.stop_timeout = given.stop_timeout;
         self.retries_asked = self.retries_asked.max(given.retries);
@@ -220,7 +229,17 @@ impl<E: Executor> Engine<E> {
             checks: self.checks.iter().map(Check::status).collect(),
             fault: self.fault.clone(),
             judged: self.judged.clone(),
+            outputs: self.outputs.clone(),
         }
+    }
+
+    /// Adds an output to the status, as JSON text. It returns false, and does nothing, unless the
+    /// name is letters, digits and `_` and all outputs together have at most 64 KiB.
+    #[must_use]
+    pub fn set_output(&mut self, name: &str, json: Sensitive) -> bool {
+        let mut outputs = self.outputs.clone();
+        outputs.insert(name.to_owned(), json);
+        outputs_fit(&outputs).then(|| self.outputs = outputs).is_some()
     }
 
     /// The newest view.

@@ -82,7 +82,14 @@ impl<E: Executor> Engine<E> {
             if self.run.is_none() {
                 self.run = self.queued_run();
             }
+            self.provide();
+            let has_failed =
+                || self.fault.is_some() || self.steps.iter().any(|it| self.failure(it).is_some());
+            let is_over = self.is_run && self.stop.is_none() && has_failed();
             let Some(run) = &mut self.run else { return };
+            if is_over {
+                run.steps.clear();
+            }
             match run.steps.pop_front() {
                 Some(step) if step.block.service.is_some() => self.start_service(&step, now),
                 Some(step) => self.start_block(step, now),

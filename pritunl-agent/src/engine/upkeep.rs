@@ -26,7 +26,7 @@ impl<E: Executor> Engine<E> {
         let wanted: BTreeMap<_, _> = self.files.iter().map(|it| (&it.path, it)).collect();
         let (executor, shipped) = (&mut self.jobs.executor, &mut self.progress.files);
         shipped.retain(|path, _| wanted.contains_key(path) || executor.remove_file(path).is_err());
-        self.fault = None;
+        (self.fault, self.provided) = (None, false);
         for (path, file) in wanted {
             if shipped.get(path) != Some(&key(file)) {
                 match executor.write_file(file) {
@@ -36,6 +36,15 @@ impl<E: Executor> Engine<E> {
             }
         }
         self.fault.as_ref().inspect(|fault| executor.note(fault));
+    }
+
+    /// Only between blocks, as one that ends hands on the variables that it began with.
+    pub(super) fn provide(&mut self) {
+        if !std::mem::replace(&mut self.provided, true)
+            && let Err(error) = self.jobs.executor.provide(self.view.provisions())
+        {
+            self.jobs.executor.note(self.fault.insert(format!("cannot fill its volumes: {error}")));
+        }
     }
 
     /// A check that a migration keeps, keeps its state, so that health does not flicker.

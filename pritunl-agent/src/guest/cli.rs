@@ -1,13 +1,14 @@
 //! The `pci` command line.
 
 use std::ffi::OsString;
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::path::Path;
 
 use rustix::process::Pid;
 
 use super::client::{Client, Reply, Request};
 use super::{capture, init, probe, signals};
+use crate::status::MAX_OUTPUT_BYTES;
 use crate::{Exit, Format, Metadata, MetadataError};
 
 const USAGE: &str = "\
@@ -17,6 +18,7 @@ Usage: pci COMMAND
   service list                   show this guest's services
   service restart NAME           stop a service gracefully and start it again
   service signal NAME [SIGNAL]   send its server a signal, HUP by default
+  output [--json] NAME [VALUE]   set an output of the pod, or read it from standard input
   set-primary                    make this deployment its unit's primary
   probe PORT [PATH]              try a server in this guest, by TCP or with a path by HTTP
   image                          do nothing, as builds are captured without it
@@ -79,6 +81,10 @@ fn run(words: &[&str], out: &mut dyn Write, err: &mut dyn Write) -> Result<(), E
             return Ok(writeln!(out, "pci v{}", env!("CARGO_PKG_VERSION"))?);
         }
         ["get", ref rest @ ..] => return get(&Client, rest, out, err),
+        ["output", "--json", name, ref value @ ..] if value.len() <= 1 => {
+            output(name, value.first(), true)?
+        }
+        ["output", name, ref value @ ..] if value.len() <= 1 => output(name, value.first(), false)?,
         ["set-primary"] => Request::SetPrimary,
         ["probe", port, ref path @ ..] if path.len() <= 1 => {
             let port = port.parse().map_err(|_| Error::Usage(format!("`{port}` is no port")))?;
@@ -156,6 +162,20 @@ fn get(
         Err(missing) if flags.contains(&"--strict") => Err(Error::Failed(missing.to_string())),
         Err(missing) => Ok(writeln!(err, "pci: {missing}")?),
     }
+}
+
+fn output(name: &str, value: Option<&&str>, is_json: bool) -> Result<Request, Error> {
+    let text = match value {
+        Some(value) => (*value).to_owned(),
+        None => {
+            let text = io::read_to_string(io::stdin().take(2 * MAX_OUTPUT_BYTES as u64));
+            let text = text.map_err(|it| Error::Failed(format!("cannot read the value: {it}")))?;
+            text.strip_suffix('\n').unwrap_or(&text).to_owned()
+        }
+    };
+    let json = if is_json { text.parse() } else { Ok(serde_json::Value::String(text)) };
+    let json = json.map_err(|_| Error::Failed("the value is not JSON".to_owned()))?;
+    Ok(Request::Output(name.to_owned(), json.to_string()))
 }
 
 fn unavailable(error: io::Error) -> Error {

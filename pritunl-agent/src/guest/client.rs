@@ -19,6 +19,8 @@ pub(super) enum Request {
     Signal(String, i32),
     Services,
     SetPrimary,
+    /// A name, and JSON text.
+    Output(String, String),
     Exit(Exit),
 }
 

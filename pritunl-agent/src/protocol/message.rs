@@ -127,6 +127,9 @@ pub fn decode_from_guest(bytes: &[u8]) -> Result<Option<(GuestMessage, usize)>, 
 }
 
 fn tame(status: &mut Status) {
+    if !crate::status::outputs_fit(&status.outputs) {
+        status.outputs.clear();
+    }
     status.failures.truncate(MAX_ENTRIES);
     status.failures.shrink_to_fit();
     status.services.truncate(MAX_ENTRIES);

@@ -1,10 +1,12 @@
 //! Talks to a daemon.
 
+mod appliances;
 mod cluster;
 mod disks;
 mod images;
 #[cfg(feature = "tls")]
 mod remote;
+mod runs;
 mod socket;
 mod transport;
 mod wait;

@@ -93,8 +93,10 @@ fn authorize(token: &Token, route: &Route) -> Result<(), String> {
     let is_get = matches!(route.method, Method::GET | Method::HEAD);
     let (organization, only_looks) = match (route.in_organization(), pattern.as_str()) {
         (Some((organization, "/settle")), _) => (Some(organization), true),
-        // A disk holds what its guests wrote there, secrets too.
-        (Some((organization, "/disks/{disk}/contents")), _) => (Some(organization), false),
+        // Disks and outputs hold what guests put there, secrets too.
+        (Some((organization, "/disks/{disk}/contents" | "/pods/{pod}/outputs")), _) => {
+            (Some(organization), false)
+        }
         (Some((organization, _)), _) => (Some(organization), is_get),
         (None, "/v1/daemon") => return Ok(()),
         (None, "/v1/daemon/images/{digest}") => {

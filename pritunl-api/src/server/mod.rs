@@ -1,6 +1,7 @@
 //! Serves a control plane and its guests.
 
 mod access;
+mod appliances;
 mod disks;
 #[cfg(feature = "tls")]
 mod forward;
@@ -10,6 +11,7 @@ mod nodes;
 mod reply;
 mod requests;
 mod route;
+mod runs;
 mod status;
 mod streams;
 #[cfg(feature = "tls")]
@@ -89,7 +91,17 @@ impl Server {
             .route("/status", get(status::status))
             .route("/settle", post(requests::settle_organization))
             .route("/pods/{pod}", put(requests::apply).delete(requests::delete_pod))
+            .route("/pods/{pod}/appliance", put(appliances::install))
+            .route("/pods/{pod}/patch", post(appliances::patch))
+            .route("/pods/{pod}/outputs", get(appliances::outputs))
+            .route("/templates", get(appliances::templates))
+            .route(
+                "/templates/{name}",
+                put(appliances::register).delete(appliances::remove_template),
+            )
             .route("/units/{target}", get(status::unit))
+            .route("/units/{target}/run", post(requests::run))
+            .route("/units/{target}/runs", get(runs::list))
             .route("/units/{target}/commits", get(history::commits))
             .route("/units/{target}/commits/{commit}", get(history::commit))
             .route("/units/{target}/events", get(history::events))
@@ -135,6 +147,7 @@ impl Server {
             .route("/v1/nodes/{name}", delete(nodes::remove))
             .route("/v1/nodes/{name}/drain", post(nodes::drain))
             .route("/v1/nodes/{name}/resume", post(nodes::resume))
+            .route("/v1/site", get(appliances::site).patch(appliances::set_site))
             .route("/v1/tokens", get(tokens::list))
             .route("/v1/tokens/{name}", post(tokens::create).delete(tokens::revoke))
             .nest(route::ORGANIZATION, organization);

@@ -76,6 +76,7 @@ impl From<control::Outcome> for Outcome {
             deployments: texts(&outcome.deployments),
             units: texts(&outcome.units),
             rollouts: texts(&outcome.rollouts),
+            run: outcome.run,
         }
     }
 }

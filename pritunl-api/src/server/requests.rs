@@ -77,10 +77,11 @@ impl Changer {
     }
 }
 
-fn source(name: String, upload: PodUpload) -> PodSource {
+pub(super) fn source(name: String, upload: PodUpload) -> PodSource {
     let mut source = PodSource::new(name, upload.files);
     (source.partial, source.attachments, source.rollout) =
         (upload.partial, upload.attachments, upload.rollout);
+    (source.settings, source.origin) = (upload.settings, upload.origin);
     source
 }
 
@@ -138,7 +139,7 @@ macro_rules! targeted {
     )*};
 }
 
-targeted!(reboot, retry, destroy, archive, restore, set_primary);
+targeted!(reboot, retry, destroy, archive, restore, set_primary, run);
 
 pub(super) async fn set_secret(it: Changer, Path(named): Named, json: String) -> Reply {
     it.change(it.control.set_secret(&named.0, &named.1, &Sensitive::new(json))).await

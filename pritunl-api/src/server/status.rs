@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::{self, Path, Query};
-use pritunl_control::{Condition, Deployment, DiskForm, Stage, Unit, World};
+use jiff::Timestamp;
+use pritunl_control::{Condition, Control, Deployment, DiskForm, Stage, Unit, World};
 use pritunl_spec::AddressKind;
 use serde::Deserialize;
 
@@ -22,6 +23,15 @@ pub(super) struct Since {
     after: Option<u64>,
 }
 
+impl Since {
+    pub(super) async fn world(&self, control: &Control) -> World {
+        match self.after {
+            Some(revision) => control.world_after(revision).await,
+            None => control.world(),
+        }
+    }
+}
+
 pub(super) async fn daemon(shared: Context) -> Json<Daemon> {
     Json(shared.daemon.clone())
 }
@@ -31,12 +41,9 @@ pub(super) async fn status(
     Path(organization): Path<String>,
     Query(since): Query<Since>,
 ) -> Json<Status> {
-    let world = match since.after {
-        Some(revision) => shared.control.world_after(revision).await,
-        None => shared.control.world(),
-    };
+    let (world, now) = (since.world(&shared.control).await, shared.control.now());
     let units = world.pods_of(&organization).flat_map(|pod| world.units_of(pod.id));
-    let units = units.filter_map(|unit| describe_unit(&world, unit, |_| true)).collect();
+    let units = units.filter_map(|unit| describe_unit(&world, unit, now, |_| true)).collect();
     let troubles = world.troubles(&organization).into_iter().map(|it| Trouble {
         kind: it.kind.to_string(),
         name: it.name.clone(),
@@ -57,12 +64,13 @@ pub(super) async fn unit(
         [only] => only.id == it.id,
         _ => true,
     };
-    Ok(Json(describe_unit(&world, selection.unit, selected)))
+    Ok(Json(describe_unit(&world, selection.unit, shared.control.now(), selected)))
 }
 
 fn describe_unit(
     world: &World,
     unit: &Unit,
+    now: Timestamp,
     selected: impl Fn(&Deployment) -> bool,
 ) -> Option<UnitStatus> {
     let commit = world.commit(unit.commit)?;
@@ -90,6 +98,7 @@ fn describe_unit(
         kind: commit.spec.machine.kind,
         commit: commit.hash.to_string(),
         count: unit.count,
+        duty: super::runs::duty(world, unit, now),
         waiting: world.waiting(unit.id).map(str::to_owned),
         deployments: deployments.collect(),
     })
@@ -109,6 +118,7 @@ fn describe(
     let (is_lost, is_replaced) =
         (node.lost && (deployment.destroying || !is_archived), deployment.successor.is_some());
     let (status, outlook) = match condition {
+        _ if deployment.run.is_some() => (Health::Unknown, Outlook::Ready),
         // Its node may never return to stop it, so nobody should wait for that.
         _ if is_lost && (is_replaced || deployment.destroying) => (Health::Unknown, Outlook::Ready),
         _ if is_lost => (Health::Unknown, Outlook::Failing),
@@ -171,7 +181,7 @@ fn describe(
         node_ports: commit.spec.machine.node_ports.clone(),
         disks: deployment.disks.iter().filter_map(|id| Some(world.disk(*id)?.label())).collect(),
         tags: deployment.tags.clone(),
-        by_hand: deployment.by_hand,
+        by_hand: deployment.by_hand && deployment.run.is_none(),
         primary: unit.primary == Some(deployment.id),
         awaiting_reboot: world.awaiting_reboot(deployment).into_iter().map(str::to_owned).collect(),
     })

@@ -4,6 +4,7 @@ use pritunl_spec::{Diagnostic, DiskPool, Kind};
 
 use super::resources::{Fault, unresolved};
 use crate::draft::Draft;
+use crate::records::Table;
 use crate::{Action, Disk, Id, Pod};
 
 /// Returns the pool's disks: those that had its name or its tag, and as many new ones as it lacks.
@@ -81,7 +82,7 @@ pub(super) fn record(
             zone,
             node: None,
             form: None,
-            protected: true,
+            protected: settings.protected.unwrap_or(true),
             destroying: false,
             released: None,
         };
@@ -149,5 +150,21 @@ pub(super) fn abandon(draft: &mut Draft, pod: &Pod, kept: &[Id]) {
             &disk.label(),
             "it is no longer declared, and stays",
         );
+    }
+}
+
+/// Each is erased once its holder has stopped.
+pub(super) fn destroy_unprotected(draft: &mut Draft, pod: &Pod) {
+    let world = draft.world.clone();
+    let own = world.disks_of(&pod.organization).into_iter().filter(|it| it.pod == pod.name);
+    for disk in own.filter(|it| !it.protected && !it.destroying) {
+        if world.holder(disk.id).is_some_and(|it| world.pod_of(it.unit) != Some(pod)) {
+            continue;
+        }
+        draft.tell(Action::Destroy, Kind::Disk, &disk.label(), "it is not protected");
+        match disk.node.and_then(|it| world.node(it)) {
+            Some(_) => draft.put(Disk { declared: false, destroying: true, ..disk.clone() }),
+            None => draft.edit(((Table::Disk, disk.id), None)),
+        }
     }
 }

@@ -42,6 +42,8 @@ pub(super) fn of(
         Body::Block(block) => check("node", &block.node),
         Body::Datacenter
         | Body::Authority { .. }
+        | Body::Account(_)
+        | Body::Config(_)
         | Body::Plan(_)
         | Body::Shape { .. }
         | Body::Firewall { .. }

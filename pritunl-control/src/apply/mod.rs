@@ -1,5 +1,7 @@
 //! Makes the world match a pod's files.
 
+mod admission;
+mod application;
 mod disks;
 mod links;
 mod networks;
@@ -8,15 +10,15 @@ mod overlay;
 mod resources;
 mod units;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use pritunl_spec::{Attachment, Diagnostic, Kind, PodFiles, SourceFile, parse_pod};
+use pritunl_spec::{Attachment, Diagnostic, Kind, PodFiles, Severity, SourceFile, parse_pod};
 
+use self::application::Application;
+pub(crate) use self::application::Occasion;
 use crate::draft::Draft;
-use crate::operations::commits::refuse_while_rolling;
-use crate::records::Table;
 use crate::{
-    Action, Blocked, Control, ControlError, Finding, Id, Outcome, Pod, RolloutOptions, defaults,
+    Action, Blocked, Control, ControlError, Finding, Outcome, Pod, RolloutOptions, Settings,
 };
 
 /// A pod's files, as they are on disk.
@@ -25,7 +27,7 @@ use crate::{
 pub struct PodSource {
     /// The pod's name.
     pub name: String,
-    /// Its Markdown files and `resources.yaml`.
+    /// Its Markdown files, `resources.yaml`, `appliance.yaml` and manifests.
     pub files: Vec<SourceFile>,
     /// These are only some of its files, so what they leave out is kept. False by default.
     pub partial: bool,
@@ -33,71 +35,86 @@ pub struct PodSource {
     pub attachments: Vec<Attachment>,
     /// Rolls each of its units out to its newest commit, in this way.
     pub rollout: Option<RolloutOptions>,
+    /// What an appliance is deployed with.
+    pub settings: Settings,
+    /// Where an appliance's files come from, for people to read.
+    pub origin: Option<String>,
 }
 
 impl PodSource {
     /// A whole pod.
     pub fn new(name: impl Into<String>, files: Vec<SourceFile>) -> Self {
-        Self { name: name.into(), files, partial: false, attachments: Vec::new(), rollout: None }
+        let (partial, attachments, rollout, settings, origin) = Default::default();
+        Self { name: name.into(), files, partial, attachments, rollout, settings, origin }
     }
 }
 
 impl Control {
     /// Makes an organisation's pod match its files: resources, units, commits and deployments.
-    /// With any error in them, nothing changes.
+    /// With any error in them, nothing changes. Manifests go to the pods of their namespaces.
+    ///
+    /// Files with an `appliance.yaml` are [registered](Self::register_template) under its name, and
+    /// then [installed](Self::install).
     pub async fn apply(
         &self,
         organization: &str,
         source: &PodSource,
     ) -> Result<Outcome, ControlError> {
-        defaults::check_name(Kind::Pod, &source.name)?;
+        if SourceFile::appliance_among(&source.files).is_some() {
+            return self.apply_appliance(organization, source).await;
+        }
+        if source.settings != Settings::default() {
+            let message = "only an appliance has parameters, and there is no `appliance.yaml`";
+            return Err(ControlError::refused("not_an_appliance", message));
+        }
         let mut files = parse_pod(&source.files);
         files.attach(&source.attachments);
-        let application = Application { organization, source, files: &files };
-        if files.has_errors() {
-            return Err(ControlError::Invalid(application.parser_findings()));
-        }
-        if files.units.is_empty() && files.resources.is_none() {
-            let message = format!(
-                "pod `{}` has no unit: no Markdown file has a yaml block with `kind: instance`",
-                source.name
-            );
-            return Err(ControlError::refused("pod_empty", message));
-        }
-        let refuse = |draft: &Draft, blocked| {
-            let mut findings = draft.outcome.warnings.clone();
-            findings.extend(application.locate(draft, blocked));
-            ControlError::Invalid(findings)
-        };
-        self.transact_as(|draft| application.run(draft), refuse).await
+        self.transact_applying(|draft| draft.apply(organization, source, &files, Occasion::Plain))
+            .await
     }
 
-    /// Destroys a pod's deployments, units and resources. Its disks stay.
+    /// Like `transact`, and a node port that is taken is shown in its file.
+    pub(crate) async fn transact_applying(
+        &self,
+        request: impl Fn(&mut Draft) -> Result<(), ControlError> + Sync,
+    ) -> Result<Outcome, ControlError> {
+        let refuse = |draft: &Draft, blocked: Vec<Blocked>| {
+            let place = |Blocked { unit, path: key, diagnostic }| match draft
+                .claimants_files
+                .get(&unit)
+            {
+                Some((path, file)) => finding(path, Diagnostic::at(diagnostic, file.span(&key))),
+                None => finding(draft.world.pod_of(unit).map_or("", |it| &it.name), diagnostic),
+            };
+            let warnings = draft.outcome.warnings.iter().cloned();
+            ControlError::Invalid(warnings.chain(blocked.into_iter().map(place)).collect())
+        };
+        self.transact_as(request, refuse).await
+    }
+
+    /// Destroys a pod's deployments, units and resources. Its disks stay, but for those of an
+    /// appliance that are not protected.
     pub async fn delete_pod(
         &self,
         organization: &str,
         name: &str,
     ) -> Result<Outcome, ControlError> {
-        let (source, files) = (&PodSource::new(name, Vec::new()), &PodFiles::default());
+        let source = PodSource::new(name, Vec::new());
         self.transact(|draft| {
-            let known = draft.world.pods_of(organization).find(|pod| pod.name == name).cloned();
-            let pod =
-                known.ok_or_else(|| ControlError::NotFound(format!("there is no pod `{name}`")))?;
-            (Application { organization, source, files }).run(draft).map_err(
-                |error| match error {
-                    ControlError::Invalid(findings) if !findings.is_empty() => {
-                        let Diagnostic { code, message, help, .. } = findings[0].diagnostic.clone();
-                        ControlError::refused(
-                            code,
-                            format!("{message}; {}", help.unwrap_or_default()),
-                        )
-                    }
-                    other => other,
-                },
-            )?;
+            let pod = draft.world.select_pod(organization, name)?.clone();
+            if draft.world.installation(pod.id).is_some() {
+                disks::destroy_unprotected(draft, &pod);
+            }
+            let findings =
+                Application::new(organization, name, &source, Occasion::Deletion).run(draft)?;
+            if let Some(first) = findings.into_iter().find(|it| it.diagnostic.is_error()) {
+                let Diagnostic { code, message, help, .. } = first.diagnostic;
+                let message = format!("{message}; {}", help.unwrap_or_default());
+                return Err(ControlError::refused(code, message));
+            }
             draft.tell(Action::Destroy, Kind::Pod, name, "");
             match draft.world.units_of(pod.id).is_empty() {
-                true => draft.edit(((Table::Pod, pod.id), None)),
+                true => pod.keys().into_iter().for_each(|key| draft.edit((key, None))),
                 false => draft.put(Pod { removed: true, ..pod }),
             }
             Ok(())
@@ -106,105 +123,67 @@ impl Control {
     }
 }
 
-struct Application<'a> {
+impl Draft {
+    pub(crate) fn apply(
+        &mut self,
+        organization: &str,
+        source: &PodSource,
+        files: &PodFiles,
+        occasion: Occasion,
+    ) -> Result<(), ControlError> {
+        let found = || files.diagnostics().map(|(path, it)| finding(path, it.clone()));
+        if files.has_errors() {
+            return Err(ControlError::Invalid(found().collect()));
+        }
+        // Admission has the last word on schedules, as only it knows when they start.
+        let mut findings = Vec::from_iter(found().filter(|it| !it.diagnostic.is_rejection()));
+        for application in by_pod(organization, source, files, occasion)?.into_values() {
+            findings.extend(application.run(self)?);
+        }
+        findings.sort_by_key(|it| (it.path.clone(), it.diagnostic.line, it.diagnostic.column));
+        if findings.iter().any(|it| it.diagnostic.severity == Severity::Error) {
+            return Err(ControlError::Invalid(findings));
+        }
+        self.outcome.warnings.extend(findings);
+        Ok(())
+    }
+}
+
+fn by_pod<'a>(
     organization: &'a str,
     source: &'a PodSource,
     files: &'a PodFiles,
-}
-
-impl Application<'_> {
-    fn run(&self, draft: &mut Draft) -> Result<(), ControlError> {
-        defaults::organization(draft, self.organization)?;
-        let pod = self.pod(draft);
-        let mut findings = self.parser_findings();
-
-        // Units first, since a role firewall may name one. They are judged once all else is in.
-        let units = units::record(draft, &pod, self.source, &self.files.units);
-        findings.extend(resources::record(draft, &pod, self.source, &self.files.resources)?);
-        let mut remarks = self.begin_rollouts(draft, &units)?;
-        remarks.extend(draft.settle(&units));
-        remarks.extend(units::review(draft, &pod, &self.files.units));
-        let mut seen = BTreeSet::new();
-        remarks.retain(|it| seen.insert((it.unit, it.path.clone(), it.diagnostic.code.clone())));
-        findings.extend(self.locate(draft, remarks));
-
-        findings.sort_by_key(|it| (it.path.clone(), it.diagnostic.line, it.diagnostic.column));
-        if findings.iter().any(|finding| finding.diagnostic.is_error()) {
-            return Err(ControlError::Invalid(findings));
-        }
-        draft.outcome.warnings = findings;
-        draft.rehearse(&units);
-        draft.concern(&units);
-        Ok(())
+    occasion: Occasion,
+) -> Result<BTreeMap<&'a str, Application<'a>>, ControlError> {
+    let (own, mut pods) = (source.name.as_str(), BTreeMap::new());
+    let new = |name| Application::new(organization, name, source, occasion);
+    if !files.units.is_empty() || files.resources.is_some() {
+        let pod = pods.entry(own).or_insert(new(own));
+        pod.units.extend(files.units.iter().map(|(path, it)| (path.as_str(), it)));
+        pod.resources.extend(files.resources.iter().map(|(path, it)| (path.as_str(), it)));
     }
-
-    fn begin_rollouts(
-        &self,
-        draft: &mut Draft,
-        units: &[Id],
-    ) -> Result<Vec<Blocked>, ControlError> {
-        let (world, mut blocked) = (draft.world.clone(), Vec::new());
-        let Some(options) = &self.source.rollout else { return Ok(blocked) };
-        for unit in units.iter().filter_map(|id| world.unit(*id)).filter(|unit| !unit.removed) {
-            refuse_while_rolling(unit)?;
-            let target = world.select_commit(unit, None)?;
-            // Units that have not changed are left alone, even where replacing is asked for.
-            if world
-                .deployments_of(unit.id)
-                .any(|it| it.commit != target.id || !world.awaiting_reboot(it).is_empty())
-            {
-                blocked.extend(
-                    draft
-                        .decide(|it| it.begin_rollout(unit, target, options, true))
-                        .err()
-                        .into_iter()
-                        .flatten(),
+    for (path, file) in &files.manifests {
+        for (name, namespace) in &file.namespaces {
+            if occasion != Occasion::Plain && name != own {
+                let message = format!(
+                    "{path} has the namespace `{name}`; in an appliance, write `\"{{{{ cluster_name }}}}\"`"
                 );
+                return Err(ControlError::refused("manifest_invalid", message));
             }
+            let pod = pods.entry(name).or_insert(new(name));
+            pod.units.extend(namespace.units.iter().map(|it| (path.as_str(), it)));
+            pod.resources.push((path, &namespace.resources));
         }
-        draft.note_rollouts(units);
-        Ok(blocked)
     }
-
-    fn pod(&self, draft: &mut Draft) -> Pod {
-        let (organization, name) = (self.organization, &self.source.name);
-        let known = draft.world.indexes.named(Some(organization), Kind::Pod, name).next();
-        let id = known.unwrap_or_else(|| draft.new_id());
-        let pod =
-            Pod { id, organization: organization.to_owned(), name: name.clone(), removed: false };
-        draft.put(pod.clone());
-        if known.is_none() {
-            draft.tell(Action::Create, Kind::Pod, name, "");
-        }
-        pod
+    if pods.is_empty() {
+        let message = format!(
+            "pod `{own}` has no unit: no Markdown file has a yaml block with `kind: instance`"
+        );
+        return Err(ControlError::refused("pod_empty", message));
     }
-
-    fn parser_findings(&self) -> Vec<Finding> {
-        let of_units = self.files.units.iter().map(|(path, file)| (path, &file.diagnostics));
-        let of_resources = self.files.resources.iter().map(|(path, it)| (path, &it.diagnostics));
-        of_units
-            .chain(of_resources)
-            .flat_map(|(path, diagnostics)| diagnostics.iter().map(|it| finding(path, it.clone())))
-            .collect()
-    }
-
-    /// Places each remark in its unit's file. That of a unit whose file is gone goes to the pod.
-    fn locate(&self, draft: &Draft, remarks: Vec<Blocked>) -> Vec<Finding> {
-        let files = self.files.units.iter();
-        let files: BTreeMap<_, _> =
-            files.filter_map(|it| Some((&it.1.spec.as_ref()?.machine.name, it))).collect();
-        let locate = |Blocked { unit, path: key, diagnostic }| match draft
-            .world
-            .unit(unit)
-            .and_then(|unit| files.get(&unit.name))
-        {
-            Some((path, file)) => finding(path, Diagnostic::at(diagnostic, file.span(&key))),
-            None => finding(&self.source.name, diagnostic),
-        };
-        remarks.into_iter().map(locate).collect()
-    }
+    Ok(pods)
 }
 
-fn finding(path: &str, diagnostic: Diagnostic) -> Finding {
+pub(crate) fn finding(path: &str, diagnostic: Diagnostic) -> Finding {
     Finding { path: path.to_owned(), diagnostic }
 }

@@ -3,11 +3,9 @@
 use std::collections::BTreeMap;
 
 use pritunl_resolve::ResolveError;
-use pritunl_spec::{
-    Declaration, Diagnostic, ImageSource, Kind, Resource as Body, ResourceFile, Rule,
-};
+use pritunl_spec::{Declaration, Diagnostic, ImageSource, Kind, Resource as Body, Rule};
 
-use super::{PodSource, disks, finding, links, networks};
+use super::{Application, disks, finding, links, networks};
 use crate::draft::Draft;
 use crate::records::{Resource, Table};
 use crate::{Action, ControlError, Finding, Id, Pod, World, defaults};
@@ -19,12 +17,13 @@ pub(super) type Fault = (String, Diagnostic);
 pub(super) fn record(
     draft: &mut Draft,
     pod: &Pod,
-    source: &PodSource,
-    file: &Option<(String, ResourceFile)>,
+    application: &Application<'_>,
 ) -> Result<Vec<Finding>, ControlError> {
     let before = draft.world.clone();
-    let declarations = file.as_ref().map_or(&[][..], |(_, file)| &file.declarations);
-    let mut in_order: Vec<_> = declarations.iter().enumerate().collect();
+    let mut in_order = Vec::new();
+    for &(path, file) in &application.resources {
+        in_order.extend((0..).zip(&file.declarations).map(|(index, it)| ((path, file, index), it)));
+    }
     in_order.sort_by_key(|(_, declaration)| depth(declaration.kind()));
 
     let mut faults = Vec::new();
@@ -49,28 +48,31 @@ pub(super) fn record(
             continue;
         }
         match record_one(draft, pod, declaration) {
+            Ok(Some(id)) if recorded.contains_key(&id) => {
+                let message = format!("another file declares this {} too", declaration.kind());
+                let error =
+                    Diagnostic::error("resource_duplicate", message).with_help("remove one");
+                faults.push((index, (String::new(), error)));
+            }
             Ok(id) => recorded.extend(id.map(|id| (id, index))),
             Err(fault) => faults.push((index, fault)),
         }
     }
 
     let mut findings = Vec::new();
-    if !source.partial && faults.is_empty() {
+    if !application.is_partial() && faults.is_empty() {
         disks::abandon(draft, pod, &declared_disks);
         let dropped = before.resources_in(pod.id).filter(|it| !recorded.contains_key(&it.id));
         let in_use = prune(draft, dropped.collect());
-        let path = file.as_ref().map_or(&source.name, |(path, _)| path);
+        let path = application.resources.first().map_or(application.name, |it| it.0);
         findings.extend(in_use.into_iter().map(|diagnostic| finding(path, diagnostic)));
     }
     for (id, index) in recorded {
         let found = networks::review(&before, &draft.world, id).into_iter();
         faults.extend(found.chain(unknown_sources(&draft.world, pod, id)).map(|it| (index, it)));
     }
-    if let Some((path, file)) = file {
-        let place = |(index, (key, diagnostic)): (usize, Fault)| {
-            finding(path, diagnostic.at(file.span(index, &key)))
-        };
-        findings.extend(faults.into_iter().map(place));
+    for ((path, file, index), (key, diagnostic)) in faults {
+        findings.push(finding(path, diagnostic.at(file.span(index, &key))));
     }
     Ok(findings)
 }

@@ -1,38 +1,49 @@
 //! A pod's units and their commits.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use pritunl_spec::{Diagnostic, Kind, Machine, UnitFile, UnitSpec};
+use pritunl_spec::{Diagnostic, Duty, Kind, Machine, Severity, UnitFile, UnitSpec};
 
-use super::{PodSource, order};
+use super::{Application, finding, order};
 use crate::draft::Draft;
 use crate::impact::Impact;
 use crate::planner::Placement;
-use crate::{Action, Blocked, Commit, Id, Pod, Unit, World};
+use crate::{Action, Blocked, Commit, Finding, Id, Pod, Unit, World};
 
 /// Records each file's unit and marks those with no file as removed. Returns all of them.
 pub(super) fn record(
     draft: &mut Draft,
     pod: &Pod,
-    source: &PodSource,
-    files: &[(String, UnitFile)],
-) -> Vec<Id> {
+    application: &Application<'_>,
+) -> (Vec<Id>, Vec<Finding>) {
     let before = draft.world.clone();
     let mut unseen = by_name(&before, pod);
-    let texts: BTreeMap<_, _> = source.files.iter().map(|it| (&it.path, &*it.text)).collect();
-    let mut units = Vec::new();
-    for (path, file) in files {
+    let texts: BTreeMap<_, _> =
+        application.source.files.iter().map(|it| (&*it.path, &*it.text)).collect();
+    let (mut units, mut names, mut findings) = (Vec::new(), BTreeSet::new(), Vec::new());
+    for &(path, file) in &application.units {
         let Some(spec) = &file.spec else { continue };
-        let text = texts.get(path).copied().unwrap_or_default();
+        if !names.insert(&spec.machine.name) {
+            let message = format!("another unit of pod `{}` has this name", pod.name);
+            let error = Diagnostic::error("unit_duplicate_name", message).with_help("rename one");
+            findings.push(finding(path, error.at(file.span("machine.name"))));
+            continue;
+        }
+        let text = file.excerpt.as_deref().or(texts.get(path).copied()).unwrap_or_default();
         let old = unseen.remove(spec.machine.name.as_str());
-        units.push(record_unit(draft, pod, old, Version { file, spec, text }));
+        let edition = application.occasion.edition();
+        let id = record_unit(draft, pod, old, Version { file, spec, text, edition });
+        if !spec.machine.node_ports.is_empty() {
+            draft.claimants_files.insert(id, (path.to_owned(), file.clone()));
+        }
+        units.push(id);
     }
-    for unit in unseen.into_values().filter(|unit| !source.partial && !unit.removed) {
+    for unit in unseen.into_values().filter(|unit| !application.is_partial() && !unit.removed) {
         draft.put(Unit { count: 0, removed: true, rollout: None, ..unit.clone() });
         draft.tell(Action::Destroy, Kind::Unit, &unit.name, "it has no file in the pod");
         units.push(unit.id);
     }
-    units
+    (units, findings)
 }
 
 fn by_name<'w>(world: &'w World, pod: &Pod) -> BTreeMap<&'w str, &'w Unit> {
@@ -43,6 +54,7 @@ struct Version<'a> {
     file: &'a UnitFile,
     spec: &'a UnitSpec,
     text: &'a str,
+    edition: Option<u32>,
 }
 
 fn record_unit(draft: &mut Draft, pod: &Pod, old: Option<&Unit>, new: Version<'_>) -> Id {
@@ -52,7 +64,12 @@ fn record_unit(draft: &mut Draft, pod: &Pod, old: Option<&Unit>, new: Version<'_
     let count = kept.filter(|old| old.file_count == file_count).map_or(file_count, |old| old.count);
 
     let newest = old.and_then(|old| draft.world.commit(old.newest));
-    let unchanged = newest.filter(|it| it.hash == new.file.commit).map(|commit| commit.id);
+    // A patch makes new commits of the same files, as their image is to be chosen anew.
+    let hash = match new.edition {
+        None | Some(0) => new.file.commit.clone(),
+        Some(edition) => new.file.commit.with(&format!("patch {edition}")),
+    };
+    let unchanged = newest.filter(|it| it.hash == hash).map(|commit| commit.id);
     let index = newest.map_or(1, |commit| commit.index + 1);
     let commit = unchanged.unwrap_or_else(|| draft.new_id());
     draft.put(Unit {
@@ -76,17 +93,19 @@ fn record_unit(draft: &mut Draft, pod: &Pod, old: Option<&Unit>, new: Version<'_
             id: commit,
             unit: id,
             index,
-            hash: new.file.commit.clone(),
+            hash: hash.clone(),
+            edition: new.edition,
             created: draft.now,
             text: new.text.to_owned(),
             spec: new.spec.clone(),
         });
         draft.claimants.insert(commit);
-        details.push(format!("commit {index} ({})", new.file.commit.short()));
+        details.push(format!("commit {index} ({})", hash.short()));
     }
     match kept {
         Some(old) if old.count == count => {}
         Some(old) => details.push(format!("count {} to {count}", old.count)),
+        None if new.spec.duty.is_some() => details.push(new.spec.machine.kind.to_string()),
         None => details.push(format!("count {count}")),
     }
     if !details.is_empty() {
@@ -97,22 +116,48 @@ fn record_unit(draft: &mut Draft, pod: &Pod, old: Option<&Unit>, new: Version<'_
 }
 
 /// Errors and warnings about the units in these files, whether or not any gets a deployment now.
-pub(super) fn review(draft: &mut Draft, pod: &Pod, files: &[(String, UnitFile)]) -> Vec<Blocked> {
+pub(super) fn review(draft: &mut Draft, pod: &Pod, application: &Application<'_>) -> Vec<Blocked> {
     let world = draft.world.clone();
     let units = by_name(&world, pod);
     let mut remarks = Vec::new();
-    for machine in files.iter().filter_map(|(_, file)| Some(&file.spec.as_ref()?.machine)) {
+    for (_, file) in &application.units {
+        let Some(UnitSpec { machine, duty, .. }) = &file.spec else { continue };
         let Some(unit) = units.get(machine.name.as_str()) else { continue };
-        match Placement::of(&world, unit, unit.newest) {
-            Ok(placement) => remarks.extend(resized(unit, machine, &placement)),
-            Err(blocked) => remarks.extend(blocked),
+        let mut own = match duty {
+            Some(Duty::Inhibitor(_)) => Vec::new(),
+            _ => Placement::of(&world, unit, unit.newest)
+                .map_or_else(|it| it, |it| resized(unit, machine, &it)),
+        };
+        own.extend(unsupplied(&world, pod, unit, machine));
+        // Kubirds accepts a unit before what it refers to exists. Until then, its runs fail.
+        for remark in own.iter_mut().filter(|_| file.excerpt.is_some()) {
+            remark.diagnostic.severity = Severity::Warning;
         }
+        remarks.extend(own);
         remarks.extend(order::circle(&world, unit));
-        remarks.extend(namesakes(&world, pod, unit));
+        if application.occasion.edition().is_none() && file.excerpt.is_none() {
+            remarks.extend(namesakes(&world, pod, unit));
+        }
         remarks.extend(shared_ports(&world, unit, machine));
         draft.outcome.notes.extend(left_behind(&world, unit));
     }
     remarks
+}
+
+/// A job's or a reactor's service account is a matter for admission.
+fn unsupplied(world: &World, pod: &Pod, unit: &Unit, machine: &Machine) -> Option<Blocked> {
+    let sources = || machine.supplies.sources();
+    let forbidden = || sources().find_map(|it| world.forbids(pod, machine, &it.reference));
+    let of_account = world.account(pod, machine).err().or_else(forbidden);
+    let missing = || {
+        sources()
+            .filter(|it| !it.optional)
+            .find_map(|it| world.supplier(pod, machine, &it.reference).err())
+    };
+    let message = of_account.filter(|_| world.duty(unit).is_none()).or_else(missing)?;
+    let error = Diagnostic::error("supply_unavailable", message)
+        .with_help("declare it, or correct its name in `env`, `envFrom` or `volumes`");
+    Some(Blocked::new(unit, "machine.name", error))
 }
 
 fn resized(unit: &Unit, machine: &Machine, placement: &Placement<'_>) -> Vec<Blocked> {

@@ -71,6 +71,7 @@ fn roll(
     options: &RolloutOptions,
     reverts: bool,
 ) -> Result<(), ControlError> {
+    draft.world.refuse_duty(unit)?;
     let begun = draft.decide(|planner| planner.begin_rollout(unit, target, options, reverts));
     begun.map_err(|blocked| refusal(&blocked))?;
     draft.claimants.insert(target.id);

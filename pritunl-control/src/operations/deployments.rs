@@ -26,6 +26,7 @@ impl Control {
                 let message = format!("`{unit}` makes images; `pods build {unit}` starts a build");
                 return Err(ControlError::refused("not_an_instance", message));
             }
+            draft.world.refuse_duty(selected)?;
             let id = selected.id;
             recount(draft, id, |_| count)?;
             draft.concern(&[id]);
@@ -196,6 +197,7 @@ impl Draft {
     ) -> Result<(), ControlError> {
         let world = self.world.clone();
         let unit = world.select_unit(organization, unit)?;
+        world.refuse_duty(unit)?;
         let commit = world.select_commit(unit, commit)?.id;
         let made = self.decide(|it| it.grow(unit, commit, count as usize, Origin::Hand, "by hand"));
         self.outcome.deployments = made.map_err(|blocked| refusal(&blocked))?;

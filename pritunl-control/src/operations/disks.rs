@@ -18,7 +18,8 @@ impl World {
 }
 
 impl Control {
-    /// Sets whether `[POD:]NAME[/N]` may be destroyed. Every disk starts out protected.
+    /// Sets whether `[POD:]NAME[/N]` may be destroyed. A disk starts out protected unless its
+    /// declaration says otherwise.
     pub async fn protect_disk(
         &self,
         organization: &str,
@@ -37,7 +38,8 @@ impl Control {
         .await
     }
 
-    /// Erases `[POD:]NAME[/N]` and its snapshots. Nothing else ever removes a disk.
+    /// Erases `[POD:]NAME[/N]` and its snapshots. Nothing else removes a disk, but deleting an
+    /// appliance.
     pub async fn destroy_disk(
         &self,
         organization: &str,

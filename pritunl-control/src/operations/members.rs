@@ -111,7 +111,7 @@ impl Control {
                 }
                 Ok(())
             });
-            for disk in world.doomed_disks().filter(|it| it.node == Some(node.id)) {
+            for disk in draft.world.clone().doomed_disks().filter(|it| it.node == Some(node.id)) {
                 draft.edit(((Table::Disk, disk.id), None));
             }
             draft.edit(((Table::Node, node.id), None));

@@ -5,6 +5,7 @@ mod deployments;
 mod disks;
 mod members;
 mod nodes;
+mod runs;
 
 pub(crate) use self::deployments::checked_tags;
 use crate::control::refusal;

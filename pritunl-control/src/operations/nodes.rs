@@ -85,12 +85,15 @@ impl Control {
         outcome.await.map(drop)
     }
 
-    /// Acts on the rollouts whose time is up. [`follow`](Self::follow) calls it when one is, or
+    /// Acts on the occurrences that are due, and on the runs and rollouts whose time is up.
+    /// [`follow`](Self::follow) calls it when there is one, or
     /// the leader's [`participate`](Self::participate).
     pub async fn tick(&self) -> Result<(), ControlError> {
         let outcome = self.transact(|draft| {
             let deadlines = draft.world.indexes.deadlines.iter();
-            let due: Vec<_> = deadlines.take_while(|it| it.0 <= draft.now).map(|it| it.1).collect();
+            let mut due: Vec<_> =
+                deadlines.take_while(|it| it.0 <= draft.now).map(|it| it.1).collect();
+            due.dedup();
             draft.settle(&due);
             draft.claimants.clear();
             Ok(())

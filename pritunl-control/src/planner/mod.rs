@@ -4,9 +4,11 @@ mod addresses;
 pub(crate) mod disks;
 mod evacuation;
 mod fit;
+mod occurrences;
 mod placement;
 mod reservations;
 mod rollout;
+mod runs;
 mod seats;
 mod spread;
 mod step;
@@ -15,6 +17,7 @@ use jiff::Timestamp;
 use pritunl_spec::Diagnostic;
 
 use self::addresses::Allocator;
+pub(crate) use self::occurrences::MAX_OPEN_RUNS;
 pub(crate) use self::placement::Placement;
 use self::seats::{Lack, Refusal, Seating};
 pub use self::step::Step;
@@ -74,6 +77,7 @@ type Planned<T> = Result<T, Vec<Blocked>>;
 pub(crate) enum Origin {
     Count,
     Hand,
+    Run(Id),
 }
 
 impl Planner {
@@ -84,6 +88,7 @@ impl Planner {
 
     pub(crate) fn settle(&mut self, id: Id) {
         self.collect(id);
+        self.keep_timetables(id);
         let current = |planner: &Self| planner.world.unit(id).cloned();
         // A unit that cannot leave a node still has its count, so no request is refused for it.
         let stranded =
@@ -101,6 +106,7 @@ impl Planner {
         let held = self.hand_out_addresses(unit);
         current(self).inspect(|it| self.fail_over(it));
         let waiting = short.or(stranded).map(|it| refusal(&it).to_string()).or(held);
+        let waiting = waiting.or_else(|| self.unseated(id));
         if let Some(unit) = current(self).filter(|it| it.waiting != waiting) {
             let why = waiting.as_ref().map_or(String::new(), |it| format!("waiting: {it}"));
             self.take(Step::Update(Box::new(Unit { waiting, ..unit })), why);
@@ -206,7 +212,9 @@ impl Planner {
                 shape: placement.shape,
                 image: placement.image,
                 wanted_image: placement.wanted_image.clone(),
-                image_digest: placement.wanted_image.as_ref().and_then(|it| before.built(it)),
+                image_digest: placement.wanted_image.as_ref().and_then(|it| {
+                    before.pinned_image(placement.commit, it).or_else(|| before.built(it))
+                }),
                 built: None,
                 vpc: placement.vpc,
                 subnet: placement.subnet,
@@ -220,7 +228,8 @@ impl Planner {
                 disks: seat.disks,
                 former_disks: Vec::new(),
                 tags: Vec::new(),
-                by_hand: origin == Origin::Hand,
+                by_hand: origin != Origin::Count,
+                run: if let Origin::Run(run) = origin { Some(run) } else { None },
                 successor: None,
                 reboots: 0,
                 retries: 0,

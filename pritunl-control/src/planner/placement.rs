@@ -67,12 +67,16 @@ impl<'w> Placement<'w> {
         })?;
         check_zones(world, unit, &resolved.zones)?;
         let tag = spec.machine.image.tag.as_deref();
-        let wanted_image = world
+        let mut wanted_image = world
             .wanted_image(&pod.organization, &resolved.image, tag, asked.is_some())
             .map_err(|it| {
                 let diagnostic = Diagnostic::error(it.code(), it.to_string());
                 vec![Blocked::new(unit, "machine.image", diagnostic)]
             })?;
+        wanted_image = world.own_image(pod, &spec.machine).or(wanted_image);
+        if let Some(image) = &mut wanted_image {
+            world.adapt_image(pod, commit, image);
+        }
         let disk = wanted_image.as_ref().and_then(|it| it.source.disk.as_ref());
         let full_machine = FullMachine::of(&spec.machine, disk);
         let misfits = misfits(spec, wanted_image.as_ref(), full_machine.unwrap_or_default());

@@ -41,6 +41,7 @@ impl Planner {
             failure: None,
             origin: None,
             reverts,
+            is_patch: false,
             batch: options.batch.max(1),
             surge: options.surge,
             timeout: Duration::from_secs(options.timeout_seconds.into()),

@@ -3,7 +3,7 @@
 use super::disks;
 use crate::draft::Edit;
 use crate::records::{Record, Table};
-use crate::{Deployment, Disk, Id, PublicAddress, Unit, World};
+use crate::{Deployment, Disk, Id, Pod, PublicAddress, Run, Timetable, Unit, World};
 
 /// One decision, with every id, address and node settled.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -33,6 +33,14 @@ pub enum Step {
     Update(Box<Unit>),
     /// Deletes a removed unit that has no deployment left, and its history.
     ForgetUnit(Id),
+    /// Changes what is known of a job or a reactor. This is how it is afterwards.
+    Timetable(Box<Timetable>),
+    /// Deletes that, and the unit's runs.
+    ForgetTimetable(Id),
+    /// Adds a run, or moves it on. This is how it is afterwards.
+    Run(Box<Run>),
+    /// Deletes a run that its unit's history has no room for.
+    ForgetRun(Id),
 }
 
 fn put(record: impl Into<Record>) -> Edit {
@@ -95,6 +103,13 @@ impl Step {
             Self::Forget(id) => {
                 vec![((Table::Report, *id), None), ((Table::Deployment, *id), None)]
             }
+            Self::Timetable(timetable) => vec![put((**timetable).clone())],
+            Self::ForgetTimetable(id) => {
+                let runs = world.runs_of(*id).map(|it| (Table::Run, it.id));
+                runs.chain([(Table::Timetable, *id)]).map(|key| (key, None)).collect()
+            }
+            Self::Run(run) => vec![put((**run).clone())],
+            Self::ForgetRun(id) => vec![((Table::Run, *id), None)],
             Self::Update(unit) => vec![put((**unit).clone())],
             Self::ForgetUnit(id) => {
                 let events = world.indexes.events_of(*id).map(|(_, id)| (Table::Event, id));
@@ -102,7 +117,7 @@ impl Step {
                 let is_last = |pod: Id| world.units_of(pod).len() == 1;
                 let pod = world.pod_of(*id).filter(|pod| pod.removed && is_last(pod.id));
                 let keys = events.chain(commits).chain([(Table::Unit, *id)]);
-                keys.chain(pod.map(|pod| (Table::Pod, pod.id))).map(|key| (key, None)).collect()
+                keys.chain(pod.into_iter().flat_map(Pod::keys)).map(|key| (key, None)).collect()
             }
         }
     }

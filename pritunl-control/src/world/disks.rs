@@ -16,7 +16,8 @@ impl World {
 
     /// The disks that their nodes are to erase.
     pub fn doomed_disks(&self) -> impl Iterator<Item = &Disk> {
-        self.indexes.doomed_disks.iter().filter_map(|id| self.disk(*id))
+        let vacant = self.indexes.doomed_disks.iter().filter(|id| self.holder(**id).is_none());
+        vacant.filter_map(|id| self.disk(*id))
     }
 
     /// The deployment that has claimed a disk.

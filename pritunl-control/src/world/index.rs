@@ -10,8 +10,8 @@ use pritunl_spec::{Kind, Resource as Body, Transport};
 use super::World;
 use super::loads::{Loads, tally};
 use super::segments::Segments;
-use crate::Id;
 use crate::records::{Record, Resource};
+use crate::{Id, Pod};
 
 /// An organisation (none for what is global), a kind and a name.
 pub(super) type Name = (Option<String>, Kind, String);
@@ -32,8 +32,12 @@ pub(crate) struct Indexes {
     deployments: OrdSet<(Id, u64, Id)>,
     /// Unit, sequence, event.
     events: OrdSet<(Id, u64, Id)>,
-    /// When each unit's rollout runs out of time.
-    pub(crate) deadlines: OrdSet<(Timestamp, Id)>,
+    /// Unit, number, run.
+    runs: OrdSet<(Id, u64, Id)>,
+    /// A pod, and a reactor or an inhibitor that may select its jobs.
+    watchers: OrdSet<(Name, Id)>,
+    /// When to plan for a unit again, and for the sake of which run, or of the unit itself.
+    pub(crate) deadlines: OrdSet<(Timestamp, Id, Option<Id>)>,
     pub(super) doomed_disks: OrdSet<Id>,
     /// By VPC.
     pub(crate) addresses: OrdSet<(Id, Ipv4Addr)>,
@@ -98,6 +102,15 @@ impl Indexes {
 
     pub(crate) fn deployments_of(&self, unit: Id) -> impl Iterator<Item = Id> {
         self.deployments.range((unit, 0, Id::MIN)..=(unit, u64::MAX, Id::MAX)).map(|it| it.2)
+    }
+
+    pub(crate) fn runs_of(&self, unit: Id) -> impl Iterator<Item = Id> {
+        self.runs.range((unit, 0, Id::MIN)..=(unit, u64::MAX, Id::MAX)).map(|it| it.2)
+    }
+
+    pub(crate) fn watchers(&self, pod: &Pod) -> impl Iterator<Item = Id> {
+        let name = name(Some(&pod.organization), Kind::Pod, &pod.name);
+        self.watchers.range((name.clone(), Id::MIN)..=(name, Id::MAX)).map(|it| it.1)
     }
 
     pub(crate) fn addresses_in(&self, vpc: Id) -> impl Iterator<Item = Ipv4Addr> {
@@ -217,6 +230,7 @@ impl World {
             Record::Pod(pod) => Some(&**pod),
             Record::Unit(unit) => self.pod(unit.pod),
             Record::Deployment(deployment) => self.pod_of(deployment.unit),
+            Record::Timetable(timetable) => self.pod_of(timetable.unit),
             _ => None,
         };
         let organization = pod.map(|pod| pod.organization.clone());
@@ -247,7 +261,7 @@ impl World {
                 mark(&mut indexes.children, (unit.pod, unit.id), present);
                 mark(&mut indexes.waiting, unit.id, present && unit.waiting.is_some());
                 if let Some(deadline) = unit.rollout.as_ref().and_then(|it| it.deadline) {
-                    mark(&mut indexes.deadlines, (deadline, unit.id), present);
+                    mark(&mut indexes.deadlines, (deadline, unit.id, None), present);
                 }
             }
             Record::Commit(commit) => {
@@ -280,6 +294,26 @@ impl World {
                 indexes.segments.count(it, present);
             }
             Record::Report(_) | Record::Cluster(_) | Record::Token(_) | Record::Trouble(_) => {}
+            Record::Installation(_) | Record::Outputs(_) | Record::Site(_) => {}
+            Record::Template(it) => {
+                let name = name(Some(&it.organization), Kind::Template, &it.name);
+                mark(&mut indexes.names, (name, it.id), present);
+            }
+            Record::Timetable(it) => {
+                for pod in &it.watched {
+                    let name = (organization.clone(), Kind::Pod, pod.clone());
+                    mark(&mut indexes.watchers, (name, it.unit), present);
+                }
+                if let Some(next) = it.next {
+                    mark(&mut indexes.deadlines, (next, it.unit, Some(it.unit)), present);
+                }
+            }
+            Record::Run(it) => {
+                mark(&mut indexes.runs, (it.unit, it.number, it.id), present);
+                if let Some(deadline) = it.deadline {
+                    mark(&mut indexes.deadlines, (deadline, it.unit, Some(it.id)), present);
+                }
+            }
             Record::Event(it) => mark(&mut indexes.events, (it.unit, it.sequence, it.id), present),
             Record::Disk(disk) => {
                 let name = name(Some(&disk.organization), Kind::Disk, &disk.name);

@@ -6,6 +6,7 @@ mod index;
 mod inventory;
 mod loads;
 mod network;
+mod provisions;
 mod segments;
 mod select;
 mod stamps;
@@ -27,7 +28,7 @@ pub(crate) use self::segments::most_segments;
 pub use self::select::Selection;
 pub use self::standing::Awaited;
 use crate::records::{Key, Record, Resource, Table};
-use crate::{Commit, Deployment, Disk, Event, Id, Node, Pod, Report, Token, Unit};
+use crate::{Commit, Deployment, Disk, Event, Id, Node, Pod, Report, Run, Timetable, Token, Unit};
 
 /// The whole state at one revision. It never changes, and a clone costs nothing.
 #[derive(Debug, Clone, Default)]
@@ -72,6 +73,10 @@ impl World {
         disk: Disk;
         /// The token with this id.
         token: Token;
+        /// What is known of the job, reactor or inhibitor with this id.
+        timetable: Timetable;
+        /// The run with this id.
+        run: Run;
     }
 
     /// Every node.

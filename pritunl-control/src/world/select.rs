@@ -4,7 +4,7 @@ use pritunl_resolve::{Inventory, ResolveError, Resolver};
 use pritunl_spec::{Kind, Reference};
 
 use super::World;
-use crate::{Commit, ControlError, Deployment, Unit};
+use crate::{Commit, ControlError, Deployment, Pod, Unit};
 
 /// What a name such as `web`, `web/1` or `shop:web/1` stands for.
 #[derive(Debug, Clone)]
@@ -60,6 +60,13 @@ impl World {
                 "`{unit_name}` has no commit `{name}`; `pods commits {unit_name}` lists them"
             ))),
         }
+    }
+
+    /// Finds a pod of an organisation.
+    pub fn select_pod(&self, organization: &str, name: &str) -> Result<&Pod, ControlError> {
+        let found =
+            self.indexes.named(Some(organization), Kind::Pod, name).find_map(|it| self.pod(it));
+        found.ok_or_else(|| ControlError::NotFound(format!("there is no pod `{name}`")))
     }
 
     /// Finds `[POD:]UNIT` in an organisation.

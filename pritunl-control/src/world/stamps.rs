@@ -16,11 +16,12 @@ pub(super) enum Appearance {
     Whole(Option<Name>),
     Unit {
         pod: Name,
-        listing: (u32, Option<Id>),
+        listing: (u32, Option<Id>, bool),
         removed: bool,
     },
     Member {
-        pod: Name,
+        /// `None` for the guest of a run, which is in no view.
+        pod: Option<Name>,
         standing: (bool, bool, Vec<PublicAddress>),
         commit: Id,
     },
@@ -34,7 +35,7 @@ impl World {
             (Table::Deployment | Table::Report, _) => {
                 let deployment = self.deployment(key.1)?;
                 Some(Appearance::Member {
-                    pod: pod_of(deployment.unit)?,
+                    pod: Some(pod_of(deployment.unit)?).filter(|_| deployment.run.is_none()),
                     standing: (
                         self.is_published(deployment),
                         self.condition(deployment) == Condition::Healthy,
@@ -44,10 +45,14 @@ impl World {
                 })
             }
             (_, Some(Record::Unit(unit))) => {
-                let listing = (unit.count, unit.primary);
+                let listing = (unit.count, unit.primary, unit.patch_target().is_some());
                 Some(Appearance::Unit { pod: pod_of(unit.id)?, listing, removed: unit.removed })
             }
             (_, Some(Record::Pod(pod))) => {
+                Some(Appearance::Whole(Some(name(Some(&pod.organization), Kind::Pod, &pod.name))))
+            }
+            (_, Some(Record::Installation(it))) => {
+                let pod = self.pod(it.pod)?;
                 Some(Appearance::Whole(Some(name(Some(&pod.organization), Kind::Pod, &pod.name))))
             }
             (Table::Sealed, Some(Record::Resource(it))) => Some(Appearance::Whole(Some(name(
@@ -74,8 +79,8 @@ impl World {
         for appearance in [before, after].into_iter().filter(|_| views) {
             match appearance {
                 Whole(name) => self.indexes.touch(name),
-                Unit { pod, .. } | Member { pod, .. } => self.indexes.touch(Some(pod)),
-                Hidden => {}
+                Unit { pod, .. } | Member { pod: Some(pod), .. } => self.indexes.touch(Some(pod)),
+                Member { pod: None, .. } | Hidden => {}
             }
         }
         if network {

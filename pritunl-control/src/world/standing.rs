@@ -66,7 +66,8 @@ impl World {
     /// Whether a deployment's addresses belong in views and node ports.
     pub fn is_published(&self, deployment: &Deployment) -> bool {
         let stage = self.report(deployment.id).map_or(Stage::Starting, |report| report.stage);
-        deployment.should_run() && matches!(stage, Stage::Starting | Stage::Running)
+        let is_up = matches!(stage, Stage::Starting | Stage::Running);
+        is_up && deployment.should_run() && deployment.run.is_none()
     }
 
     pub(crate) fn is_serving(&self, deployment: &Deployment) -> bool {
@@ -93,7 +94,8 @@ impl World {
         })
     }
 
-    /// The keys of every authority that shares a role with its commit.
+    /// The keys of every authority that shares a role with its commit, and of whoever deployed its
+    /// appliance.
     pub fn ssh_keys(&self, deployment: &Deployment) -> Vec<&str> {
         let own = self.commit(deployment.commit).map_or(&[][..], |it| &it.spec.machine.roles);
         let organization = self.pod_of(deployment.unit).map(|it| &*it.organization);
@@ -105,6 +107,9 @@ impl World {
             Body::Authority { roles, keys } if roles.iter().any(|it| own.contains(it)) => &keys[..],
             _ => &[],
         })
+        .chain(
+            self.pod_of(deployment.unit).and_then(|it| self.installation(it.id)?.ssh_key.as_ref()),
+        )
         .map(String::as_str)
         .collect()
     }

@@ -1,5 +1,6 @@
 //! What one deployment may read.
 
+use std::borrow::Cow;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use pritunl_resolve::{self as resolve, Surroundings, View};
@@ -32,7 +33,12 @@ impl World {
         own.subnet.id = deployment.subnet.to_string();
         own.subnet.name = self.resource(deployment.subnet)?.current.name.clone();
         own.subnet.network = self.subnet(deployment.subnet)?;
-        Some(self.resolver(pod).view(machine, own))
+        own.provisions = self.provisions(deployment).0;
+        let mut machine = Cow::Borrowed(machine);
+        if let Ok(Some(account)) = self.account(pod, &machine) {
+            machine.to_mut().secrets.extend_from_slice(&account.secrets);
+        }
+        Some(self.resolver(pod).view(&machine, own))
     }
 
     /// A number that changes whenever the deployment's view may have, other than by a change to its
@@ -43,7 +49,10 @@ impl World {
         let machine = &self.commit(deployment.commit)?.spec.machine;
         let granted =
             [&machine.pods, &machine.secrets, &machine.certificates].into_iter().flatten();
+        let account = self.account(pod, machine).ok().flatten();
         granted
+            .chain(account.iter().flat_map(|it| &it.secrets))
+            .chain(machine.supplies.sources().map(|it| &it.reference))
             .map(|reference| (reference.kind, &reference.name))
             .chain([(Kind::Pod, &pod.name)])
             .map(|(kind, name)| self.indexes.stamp(&pod.organization, kind, name))

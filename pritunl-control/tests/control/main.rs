@@ -1,5 +1,6 @@
 //! The control plane, through its public API.
 
+mod appliances;
 mod apply;
 mod bad_input;
 mod changes;
@@ -11,6 +12,7 @@ mod images;
 mod networks;
 mod properties;
 mod rollouts;
+mod runs;
 mod secrets;
 mod stores;
 

@@ -177,8 +177,12 @@ impl ImageStore {
         let (shared, world) = (Arc::clone(&self.0), self.0.control.world());
         let is_erased = |id| world.report(id).is_some_and(|it| it.stage == Stage::Destroyed);
         let holders = world.deployments().filter(|it| !is_erased(it.id));
-        let used: BTreeSet<_> =
-            holders.flat_map(|it| [&it.image_digest, &it.built]).flatten().cloned().collect();
+        let used: BTreeSet<_> = holders
+            .flat_map(|it| [&it.image_digest, &it.built])
+            .flatten()
+            .chain(world.pinned_digests())
+            .cloned()
+            .collect();
         blocking(move || {
             let _alone = alone;
             shared.cache.sweep(used)

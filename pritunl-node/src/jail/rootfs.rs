@@ -168,7 +168,6 @@ pub(super) fn map_ids(tree: &OwnedFd, users: &File, also: u64) -> io::Result<()>
 }
 
 /// Makes a mount and all below it read-only, and their setuid bits idle.
-#[cfg(feature = "qemu")]
 pub(crate) fn freeze(tree: &OwnedFd) -> io::Result<()> {
     let attr_set = libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NOSUID;
     change_mount(

@@ -16,7 +16,7 @@ use rustix::mount::{
 };
 
 use super::loop_device::{self, LoopDevice};
-use super::rootfs::{detach, map_ids};
+use super::rootfs::{detach, freeze, map_ids};
 use crate::error::Doing;
 use crate::host::ids::IdMap;
 use crate::host::machines::Berth;
@@ -33,7 +33,7 @@ pub(super) fn take(
     users: &File,
 ) -> Result<Vec<Detached>, NodeError> {
     let mut detached = Vec::new();
-    for Volume { path, source } in volumes {
+    for Volume { path, source, read_only } in volumes {
         let action = format!("mount {path}");
         let tree = match source {
             VolumeSource::Folder(folder) => detach(folder).doing(&action)?,
@@ -53,6 +53,9 @@ pub(super) fn take(
         if matches!(berth.ids, IdMap::Shifted { .. }) {
             map_ids(&tree, users, libc::MOUNT_ATTR_NODEV)
                 .doing(format_args!("map the ids of {path}, as ext4, XFS, Btrfs and tmpfs can"))?;
+        }
+        if *read_only {
+            freeze(&tree).doing(&action)?;
         }
         detached.push((path.clone(), tree));
     }

@@ -8,7 +8,9 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use rustix::fs::CWD;
-use rustix::mount::{MountPropagationFlags, MoveMountFlags, mount_change, move_mount};
+use rustix::mount::{
+    MountFlags, MountPropagationFlags, MoveMountFlags, mount_change, mount_remount, move_mount,
+};
 use rustix::process::Pid;
 use rustix::thread::UnshareFlags;
 
@@ -37,7 +39,7 @@ pub(crate) fn program() -> Option<&'static str> {
 /// It ends by itself once the connection that is returned has closed.
 #[allow(unsafe_code)]
 pub(super) fn start(
-    path: SharedPath,
+    (path, read_only): (SharedPath, bool),
     berth: &mut Berth,
     console: &OwnedFd,
 ) -> Result<(Process, UnixStream), NodeError> {
@@ -63,13 +65,14 @@ pub(super) fn start(
                 UnshareFlags::NEWNS | UnshareFlags::NEWNET | UnshareFlags::NEWIPC,
             )?;
             mount_change(c"/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
-            Ok(move_mount(
-                path.detach()?,
-                c"",
-                CWD,
-                c"/tmp",
-                MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH,
-            )?)
+            let tree = path.detach()?;
+            move_mount(tree, c"", CWD, c"/tmp", MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?;
+            if read_only {
+                let flags =
+                    MountFlags::BIND | MountFlags::RDONLY | MountFlags::NOSUID | MountFlags::NODEV;
+                mount_remount(c"/tmp", flags, c"")?;
+            }
+            Ok(())
         });
     }
     let process = Process::open(Pid::from_child(&command.spawn().doing(ACT)?)).doing(ACT)?;

@@ -35,8 +35,10 @@ impl Volumes {
         for (index, volume) in machine.volumes.iter().enumerate() {
             let shared = match &volume.source {
                 VolumeSource::Image(image) => {
-                    let mut disk =
-                        Disk::new(berth.decrypt(image)?.unwrap_or(image.path.clone()), false);
+                    let mut disk = Disk::new(
+                        berth.decrypt(image)?.unwrap_or(image.path.clone()),
+                        volume.read_only,
+                    );
                     disk.operations_per_second = image.iops.and_then(|it| NonZero::new(it.into()));
                     disk.bytes_per_second =
                         image.throughput.and_then(|it| NonZero::new(u64::from(it) << 20));
@@ -47,7 +49,8 @@ impl Volumes {
                 VolumeSource::Folder(folder) => SharedPath::check(folder, Path::new(""))?,
                 VolumeSource::HostPath { share, below } => SharedPath::check(share, below)?,
             };
-            let (server, connection) = file_server::start(shared, berth, console)?;
+            let (server, connection) =
+                file_server::start((shared, volume.read_only), berth, console)?;
             self.servers.push(server);
             self.connections.push((volume_tag(index), connection));
         }

@@ -87,7 +87,7 @@ impl Hardware {
 
     pub(super) fn volumes(&mut self, volumes: &mut Volumes) -> Result<(), NodeError> {
         for disk in &volumes.disks {
-            let mut node = self.file(&disk.path, ("raw", true), None)?;
+            let mut node = self.file(&disk.path, ("raw", !disk.read_only), None)?;
             let limits = [disk.operations_per_second, disk.bytes_per_second]
                 .map(|it| it.map_or(0, u64::from));
             if limits != [0, 0] {
@@ -99,7 +99,7 @@ impl Hardware {
                     "-object",
                     json!({"qom-type": "throttle-group", "id": id, "limits": limits}),
                 );
-                node = self.node(json!({"driver": "throttle", "throttle-group": id, "file": node, "discard": "unmap"}));
+                node = self.node(json!({"driver": "throttle", "throttle-group": id, "file": node, "discard": "unmap", "read-only": disk.read_only}));
             }
             self.disk(&node, false);
         }

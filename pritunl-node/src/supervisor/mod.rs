@@ -2,13 +2,14 @@
 
 mod build;
 mod image;
+mod run;
 mod session;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use pritunl_agent::{Boot, Volume, VolumeKind};
-use pritunl_control::{Awaited, Condition, Control, Deployment, Id, Report, Stage};
+use pritunl_control::{Awaited, Condition, Control, Deployment, Id, Report, Stage, Verdict};
 use pritunl_net::Network;
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -57,6 +58,8 @@ pub(crate) struct Supervisor {
     judged: Option<Id>,
     /// Whether the agent of this boot has said anything.
     has_spoken: bool,
+    /// How the blocks of a run went, once they are through.
+    verdict: Option<Verdict>,
 }
 
 impl Supervisor {
@@ -82,10 +85,14 @@ impl Supervisor {
             booted,
             judged,
             has_spoken: false,
+            verdict: None,
         }
     }
 
     pub(crate) async fn run(mut self, mut adopted: Option<Box<dyn Guest>>) {
+        if self.is_run() {
+            self.run_once(adopted.take()).await;
+        }
         let mut short_lives = 0;
         while adopted.is_some() || !self.is_leaving() {
             if adopted.is_none() && self.hold_back().await {
@@ -201,12 +208,13 @@ impl Supervisor {
         machine.image = self.fetch_image(&deployment).await?;
         let Services { runtime, network, storage, .. } = &self.services;
         machine.volumes = storage.volumes(&deployment).await.map_err(|error| chain(&error))?;
-        boot.volumes.extend(machine.volumes.iter().map(|volume| match &volume.source {
-            VolumeSource::Image(image) => {
-                Volume::new(&volume.path, VolumeKind::Disk(image.filesystem))
-            }
-            _ => Volume::new(&volume.path, VolumeKind::Folder),
-        }));
+        for volume in &machine.volumes {
+            let kind = match &volume.source {
+                VolumeSource::Image(image) => VolumeKind::Disk(image.filesystem),
+                _ => VolumeKind::Folder,
+            };
+            boot.volumes.push_mut(Volume::new(&volume.path, kind)).read_only = volume.read_only;
+        }
         let guest = runtime.start(&machine, &**network).await.map_err(|error| chain(&error))?;
         self.booted = Some(deployment.commit);
         // A guest that was withdrawn should find itself back in its first view.

@@ -1,16 +1,17 @@
 //! One boot of a guest, from the first message to its end.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use pritunl_agent::{
     self as agent, Agent, Assignment, Boot, Event, Events, Exit, ProtocolError, Status,
 };
-use pritunl_control::{Condition, Stage};
-use pritunl_spec::Phase;
+use pritunl_control::{Condition, ControlError, Stage};
+use pritunl_spec::{Phase, Sensitive};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 
-use super::{Services, Supervisor, build, sleep_until};
+use super::{Services, Supervisor, build, run, sleep_until};
 use crate::board::Progress;
 use crate::error::chain;
 use crate::health::Health;
@@ -41,6 +42,8 @@ struct Session {
     events: Events,
     assigned: u64,
     status: Status,
+    /// The outputs that the control plane has been given.
+    outputs: BTreeMap<String, Sensitive>,
     heard: Option<Instant>,
     /// When to give up on a guest that has not said anything yet.
     first_word_due: Option<Instant>,
@@ -70,6 +73,7 @@ impl Supervisor {
                     events,
                     assigned,
                     status: Status::new(),
+                    outputs: BTreeMap::new(),
                     heard: None,
                     first_word_due: Some(Instant::now() + boot_limit),
                     progress_due: None,
@@ -127,15 +131,23 @@ impl Supervisor {
 
     /// The stop goes ahead of the view without this guest in it, which would start a reload.
     async fn follow_orders(&mut self, session: &mut Session) {
+        // Only `stop` blocks that run for a pod's deletion have something to learn from the new view.
+        if self.orders.borrow().is_absent {
+            self.assign(session);
+        }
         if self.must_stop() {
             self.stop(session).await;
         }
+        self.assign(session);
+        self.publish(session);
+    }
+
+    fn assign(&mut self, session: &mut Session) {
         let assignment = self.orders.borrow_and_update().assignment.clone();
         if assignment.generation != session.assigned {
             session.assigned = assignment.generation;
             session.agent.assign(assignment);
         }
-        self.publish(session);
     }
 
     async fn hear(&mut self, session: &mut Session, event: Event) {
@@ -148,6 +160,13 @@ impl Supervisor {
             }
             Event::Status(status) => {
                 session.status = status;
+                self.store_outputs(session).await;
+                if self.is_run()
+                    && let verdict @ Some(_) = run::verdict_of(&session.status)
+                {
+                    self.verdict = self.verdict.take().or(verdict);
+                    self.stop(session).await;
+                }
                 self.report_status(session).await;
                 self.publish(session);
             }
@@ -178,6 +197,26 @@ impl Supervisor {
                 session.stop_due = session.stop_due.or(Some(Instant::now() + GRACE));
             }
             _ => {}
+        }
+    }
+
+    /// Before its health, so that whoever waits for that finds them.
+    async fn store_outputs(&mut self, session: &mut Session) {
+        let all = session.status.outputs.iter();
+        let changed = all.filter(|(name, json)| session.outputs.get(*name) != Some(json));
+        let changes: pritunl_spec::Values = changed
+            .filter_map(|(name, json)| Some((name.clone(), json.expose().parse().ok()?)))
+            .collect();
+        if changes.is_empty() {
+            return;
+        }
+        let id = self.orders.borrow().deployment.id;
+        let stored = self.services.control.set_outputs(id, &changes).await;
+        if let Err(error) = &stored {
+            self.logs.note(&format!("cannot keep its outputs: {}", chain(error)));
+        }
+        if !matches!(stored, Err(ControlError::Store(_))) {
+            session.outputs.clone_from(&session.status.outputs);
         }
     }
 
@@ -245,6 +284,10 @@ impl Supervisor {
         session.stop_due = Some(Instant::now() + WITHDRAWAL_LIMIT + allowance);
         self.publish(session);
 
+        // It is in no view, so there is nothing to withdraw.
+        if self.is_run() {
+            return session.agent.stop();
+        }
         let why = match session.exit {
             Some(Exit::Reboot) => ", as `reboot` was run in the guest",
             Some(_) => ", as the guest is powering itself off",

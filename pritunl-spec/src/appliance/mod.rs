@@ -12,7 +12,7 @@ pub use self::accepts::{Accepts, Bounds};
 pub use self::cloud::{Cloud, Size, Standing};
 pub use self::pattern::Pattern;
 pub use self::template::TemplateError;
-pub(crate) use self::template::{Condition, Template};
+pub(crate) use self::template::{BUDGET, Condition, Slot, Template};
 pub use self::values::{ParameterErrors, Values};
 
 /// A pod's form: what to ask of whoever deploys it, and what to tell them afterwards.

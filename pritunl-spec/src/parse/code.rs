@@ -98,6 +98,10 @@ codes! {
     Error SecretTooLarge = "secret_too_large",
     Error CertificateInvalid = "certificate_invalid",
     Error TemplateInvalid = "template_invalid",
+    Warning VariableUnknown = "variable_unknown",
+    Error ScheduleInvalid = "schedule_invalid",
+    Error ManifestInvalid = "manifest_invalid",
+    Warning ManifestIgnored = "manifest_ignored",
 }
 
 impl Code {

@@ -35,3 +35,11 @@ fn count_entry(text: &str, machine: &Node) -> Option<At> {
     };
     Some(before.len()..text.len() - after.len())
 }
+
+impl CommitId {
+    /// The id of the same file, once something outside it has made a difference.
+    #[must_use]
+    pub fn with(&self, difference: &str) -> Self {
+        Self(hex::encode(Sha256::new().chain_update(&self.0).chain_update(difference).finalize()))
+    }
+}

@@ -1,5 +1,6 @@
 //! Reads typed values from a tree. A reader that returns `None` has reported why.
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use super::At;
@@ -174,6 +175,25 @@ impl<'a> Field<'a> {
         items.iter().enumerate().map(field).filter_map(&mut read).collect()
     }
 
+    /// Any text, of any number of lines.
+    pub(super) fn text(&self) -> Option<String> {
+        let text = self.node.text().filter(|it| !it.contains('\0')).map(String::from);
+        text.or_else(|| self.refuse(Code::ValueInvalid, "text", "put it in quotes"))
+    }
+
+    /// The entries that `read` accepts, of a mapping with any keys.
+    pub(super) fn entries<T>(&self, read: impl Fn(Field<'a>) -> Option<T>) -> BTreeMap<String, T> {
+        let Value::Map(entries) = &self.node.value else {
+            let help = "write `KEY: VALUE` lines, with a space after each colon";
+            return self.refuse(Code::ValueInvalid, "a mapping", help).unwrap_or_default();
+        };
+        let entry = |(key, node): &'a (Node, Node)| {
+            let field = Self { node, at: key.at.clone(), path: String::new(), ..*self };
+            Some((key.text()?.to_owned(), read(field)?))
+        };
+        entries.iter().filter_map(entry).collect()
+    }
+
     pub(super) fn is_empty_list(&self) -> bool {
         matches!(&self.node.value, Value::List(items) if items.is_empty())
     }
@@ -259,6 +279,14 @@ impl<'a> Table<'a> {
         read: impl FnMut(Field<'a>) -> Option<T>,
     ) -> Vec<T> {
         self.get(name).map(|field| field.list(read)).unwrap_or_default()
+    }
+
+    /// A mapping of any keys to text, which may be empty.
+    pub(super) fn texts(&self, name: &'static str) -> BTreeMap<String, String> {
+        let text = |it: Field| {
+            matches!(it.node.value, Value::Null).then(String::new).or_else(|| it.text())
+        };
+        self.get(name).map(|field| field.entries(text)).unwrap_or_default()
     }
 
     /// The `name` of a document that makes no resource, and so can do without.

@@ -40,8 +40,7 @@ pub(super) fn read(machine: &Table) -> Vec<Shipment> {
 impl PodFiles {
     /// The files and folders of the pod's folder that its units ship.
     pub fn shipped_sources(&self) -> impl Iterator<Item = &str> {
-        let specs = self.units.iter().filter_map(|(_, unit)| unit.spec.as_ref());
-        specs.flat_map(|spec| &spec.machine.files).map(|it| it.source.as_str())
+        self.units.iter().flat_map(|(_, unit)| &unit.shipments).map(|it| it.source.as_str())
     }
 
     /// Gives each unit the files that it ships, and makes them part of its commit id. Call it once.

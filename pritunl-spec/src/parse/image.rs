@@ -27,11 +27,11 @@ pub(super) fn image(table: &Table) -> ImageSource {
 }
 
 /// The text is not shown, as it may have a login in it.
-fn registry(field: Field) -> Option<RegistryImage> {
+pub(super) fn registry(field: Field) -> Option<RegistryImage> {
     let field = field.secret(true);
     let help = "write `HOST/REPOSITORY:TAG`, or `HOST/REPOSITORY@sha256:DIGEST`";
     let refuse =
-        |why| field.complain(Code::ValueInvalid, format!("`registry` names no image: {why}"), help);
+        |why| field.complain(Code::ValueInvalid, format!("this names no image: {why}"), help);
     field.written().parse().map_err(refuse).ok()
 }
 

@@ -1,4 +1,4 @@
-//! The `instance` and `image` documents.
+//! The document that names a unit and describes its machine.
 
 use std::collections::HashSet;
 
@@ -6,8 +6,8 @@ use super::code::Code;
 use super::field::{Field, Table};
 use super::grammar::{DURATION_HELP, duration};
 use super::tree::Value;
-use super::{checks, files, mounts};
-use crate::{Kind, Machine, NodePort, Reference, UnitKind};
+use super::{checks, duty, files, mounts, supplies};
+use crate::{Duty, Kind, Machine, NodePort, Reference, UnitKind};
 
 const MAX_COUNT: u32 = 100_000;
 const MIN_MEMORY: u32 = 256;
@@ -15,39 +15,101 @@ const UPSTREAM_MIN_DISK_SIZE: u32 = 10;
 
 #[rustfmt::skip]
 const KEYS: &[&str] = &[
-    "name", "kind", "count", "failover", "plan", "zone", "node", "shape", "vpc", "subnet", "image",
-    "roles", "processors", "memory", "diskSize", "uefi", "secureBoot", "cloudType", "tpm", "vnc",
-    "gui", "dhcpServer", "deleteProtection", "skipSourceDestCheck", "hostAddress", "publicAddress",
-    "publicAddress6", "mounts", "nodePorts", "certificates", "secrets", "pods", "stopTimeout",
-    "files", "healthChecks", "after", "addresses",
+    "zone", "node", "shape", "vpc", "subnet", "image", "roles", "processors", "memory", "diskSize",
+    "uefi", "secureBoot", "cloudType", "tpm", "vnc", "gui", "dhcpServer", "skipSourceDestCheck",
+    "hostAddress", "publicAddress", "publicAddress6", "mounts", "certificates", "secrets", "pods",
+    "stopTimeout", "files",
+];
+/// These make no sense for a guest that lasts one run.
+#[rustfmt::skip]
+const LASTING_KEYS: &[&str] = &[
+    "count", "failover", "plan", "deleteProtection", "nodePorts", "healthChecks", "after",
+    "addresses",
 ];
 
-pub(super) fn read(document: &Field, kind: UnitKind) -> Option<Machine> {
-    let table = document.table(KEYS)?;
-    let required =
-        |key, code, example, kinds: &[Kind]| table.require(key, code, example)?.reference(kinds);
-    let grants = |key, kind| table.list(key, |item| item.reference(&[kind]));
+/// The keys of a unit of this kind, beside `name` and `kind`.
+pub(super) fn keys(kind: UnitKind) -> Vec<&'static str> {
+    match kind {
+        UnitKind::Inhibitor => [duty::keys(kind), &["pods"]].concat(),
+        _ => [duty::keys(kind), KEYS, supplies::KEYS, LASTING_KEYS].concat(),
+    }
+}
 
-    // Everything is read before the first `?`, so that a missing key hides no other problem.
+pub(super) fn read(document: &Field, kind: UnitKind) -> Option<(Machine, Option<Duty>)> {
+    let table = document.table(&[&["name", "kind"], &keys(kind)[..]].concat())?;
     let name = table
         .require("name", Code::UnitNameMissing, "web")
         .and_then(|name| name.name(Code::UnitNameInvalid));
-    let zones = table.require("zone", Code::UnitZoneMissing, "+/zone/local").and_then(zones);
-    let vpc = required("vpc", Code::UnitVpcMissing, "+/vpc/vpc", &[Kind::Vpc]);
-    let subnet = required("subnet", Code::UnitSubnetMissing, "+/subnet/primary", &[Kind::Subnet]);
-    let image =
-        required("image", Code::UnitImageMissing, "+/image/host", &[Kind::Image, Kind::Build]);
-    if table.get("node").is_none() && table.get("shape").is_none() {
-        let help = "write one such as `shape: +/shape/small`";
-        document.complain(Code::UnitNodeMissing, "`node` or `shape` is missing", help);
+    let image = |field: Field| field.reference(&[Kind::Image, Kind::Build]);
+    let image = place(&table, kind, "image", Code::UnitImageMissing, "+/image/host", image);
+    let duty = duty::read(&table, kind);
+    Some((settings(&table, kind, name, image)?, duty))
+}
+
+fn is_lasting(kind: UnitKind) -> bool {
+    matches!(kind, UnitKind::Instance | UnitKind::Image)
+}
+
+/// A key that says where a machine is. A job or a reactor may leave it out, and gets `usual`.
+fn place<'a>(
+    table: &Table<'a>,
+    kind: UnitKind,
+    key: &'static str,
+    code: Code,
+    usual: &str,
+    read: impl FnOnce(Field<'a>) -> Option<Reference>,
+) -> Option<Reference> {
+    match table.get(key) {
+        None if !is_lasting(kind) => usual.parse().ok(),
+        _ => table.require(key, code, usual).and_then(read),
     }
+}
+
+/// All of a machine but its name and its image, which a manifest spells in its own way.
+pub(super) fn settings(
+    table: &Table,
+    kind: UnitKind,
+    name: Option<String>,
+    image: Option<Reference>,
+) -> Option<Machine> {
+    let grants = |key, kind| table.list(key, |item| item.reference(&[kind]));
+    // Everything is read before the first `?`, so that a missing key hides no other problem.
+    let zones = match table.get("zone").filter(|it| matches!(it.node.value, Value::List(_))) {
+        Some(list) if !list.is_empty_list() => {
+            Some(list.list(|it| it.reference(&[Kind::Zone]))).filter(|it| !it.is_empty())
+        }
+        _ => {
+            let zone = |it: Field| it.reference(&[Kind::Zone]);
+            place(table, kind, "zone", Code::UnitZoneMissing, "+/zone/local", zone)
+                .map(|it| vec![it])
+        }
+    };
+    let vpc = |it: Field| it.reference(&[Kind::Vpc]);
+    let vpc = place(table, kind, "vpc", Code::UnitVpcMissing, "+/vpc/vpc", vpc);
+    let subnet = |it: Field| it.reference(&[Kind::Subnet]);
+    let subnet = place(table, kind, "subnet", Code::UnitSubnetMissing, "+/subnet/primary", subnet);
+    let mut shape = table.reference("shape", Kind::Shape);
+    match table.get("node").or(table.get("shape")) {
+        Some(_) => {}
+        None if is_lasting(kind) => {
+            let help = "write one such as `shape: +/shape/small`";
+            table.0.complain(Code::UnitNodeMissing, "`node` or `shape` is missing", help);
+        }
+        None => shape = Some(Reference::new(Kind::Shape, "small")),
+    }
+    for key in LASTING_KEYS.iter().filter(|_| matches!(kind, UnitKind::Job | UnitKind::Reactor)) {
+        let message = format!("a {kind} cannot have `{key}`, as its guest lasts one run");
+        table.get(key).inspect(|it| it.complain(Code::ValueInvalid, message, "remove it"));
+    }
+    let mut mounts = mounts::read(table);
+
     Some(Machine {
         kind,
-        count: count(&table, kind),
+        count: count(table, kind),
         failover: table.get("failover").and_then(|field| field.keyword(Code::UnitFailoverInvalid)),
         plan: table.reference("plan", Kind::Plan),
         node: table.reference("node", Kind::Node),
-        shape: table.reference("shape", Kind::Shape),
+        shape,
         roles: table.list("roles", |role| role.label()),
         processors: table.get("processors").and_then(|field| size(&field)),
         memory: table.get("memory").and_then(|field| memory(&field)),
@@ -66,16 +128,18 @@ pub(super) fn read(document: &Field, kind: UnitKind) -> Option<Machine> {
         cloud_type: table
             .get("cloudType")
             .and_then(|field| field.keyword(Code::InvalidUnitCloudType)),
-        mounts: mounts::read(&table),
-        node_ports: node_ports(&table),
+        supplies: supplies::read(table, &mut mounts),
+        mounts,
+        own_image: None,
+        node_ports: node_ports(table),
         certificates: grants("certificates", Kind::Certificate),
         secrets: grants("secrets", Kind::Secret),
         pods: grants("pods", Kind::Pod),
         stop_timeout: table.get("stopTimeout").and_then(|field| {
             field.parse(Code::ValueInvalid, "a duration", DURATION_HELP, duration)
         }),
-        files: files::read(&table),
-        health_checks: checks::read(&table),
+        files: files::read(table),
+        health_checks: checks::read(table),
         addresses: grants("addresses", Kind::Address),
         after: grants("after", Kind::Unit),
         name: name?,
@@ -84,13 +148,6 @@ pub(super) fn read(document: &Field, kind: UnitKind) -> Option<Machine> {
         subnet: subnet?,
         image: image?,
     })
-}
-
-fn zones(field: Field) -> Option<Vec<Reference>> {
-    if !matches!(field.node.value, Value::List(_)) || field.is_empty_list() {
-        return Some(vec![field.reference(&[Kind::Zone])?]);
-    }
-    Some(field.list(|it| it.reference(&[Kind::Zone]))).filter(|it| !it.is_empty())
 }
 
 fn count(table: &Table, kind: UnitKind) -> u32 {

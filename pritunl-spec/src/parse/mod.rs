@@ -9,6 +9,7 @@ mod code;
 mod commit;
 mod dns;
 mod domain;
+mod duty;
 mod fence;
 mod field;
 mod files;
@@ -17,6 +18,7 @@ mod grammar;
 mod image;
 mod journal;
 mod machine;
+mod manifest;
 mod mounts;
 mod network;
 mod outline;
@@ -24,6 +26,7 @@ mod pod;
 mod report;
 mod resources;
 mod secret;
+mod supplies;
 mod text;
 mod tree;
 mod unit;
@@ -31,8 +34,10 @@ mod unit_signs;
 mod yaml;
 
 #[cfg(feature = "appliance")]
-pub use appliance::{ApplianceFile, parse_appliance};
+pub use appliance::{ApplianceFile, parse_appliance, parse_values};
+
 pub use grammar::duration as parse_duration;
+pub use manifest::{ManifestFile, Namespace};
 pub use pod::{PodFiles, parse_pod};
 pub use resources::{ResourceFile, parse_resources};
 pub use unit::{UnitFile, parse_unit};

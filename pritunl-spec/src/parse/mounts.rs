@@ -24,11 +24,7 @@ impl Keyword for MountType {
 pub(super) fn read(machine: &Table) -> Vec<Mount> {
     let mut paths = HashSet::new();
     machine.list("mounts", |item| {
-        if paths.len() == MAX_MOUNTS {
-            let message = format!("a unit is limited to {MAX_MOUNTS} mounts");
-            item.complain(Code::ValueInvalid, message, "use fewer, larger ones");
-        }
-        let table = item.table(&["name", "type", "path", "hostPath", "disks"])?;
+        let table = item.table(&["name", "type", "path", "hostPath", "disks", "readOnly"])?;
         let path = table.require("path", Code::MountPathMissing, "/var/lib/data");
         let path = path.and_then(|field| mount_point(&field, &mut paths));
         let mount_type = table
@@ -41,15 +37,20 @@ pub(super) fn read(machine: &Table) -> Vec<Mount> {
                 (name.and_then(|name| name.name(Code::ValueInvalid)), host_path(&table))
             }
         };
-        Some(Mount { name, path: path?, source: source? })
+        let read_only = table.boolean("readOnly").unwrap_or(false);
+        Some(Mount { name, path: path?, source: source?, read_only })
     })
 }
 
-fn path(field: &Field) -> Option<String> {
+pub(super) fn path(field: &Field) -> Option<String> {
     field.parse(Code::MountPathInvalid, "a path", PATH_HELP, absolute_path)
 }
 
-fn mount_point(field: &Field, taken: &mut HashSet<String>) -> Option<String> {
+pub(super) fn free_path(field: &Field, taken: &mut HashSet<String>) -> Option<String> {
+    if taken.len() == MAX_MOUNTS {
+        let message = format!("a unit is limited to {MAX_MOUNTS} mounts and volumes");
+        field.complain(Code::ValueInvalid, message, "use fewer, larger ones");
+    }
     let path = path(field)?;
     if path == "/" || !taken.insert(path.clone()) {
         field.complain(
@@ -57,7 +58,14 @@ fn mount_point(field: &Field, taken: &mut HashSet<String>) -> Option<String> {
             "something is already mounted here",
             "choose another path",
         );
-    } else if let Some(top @ ("dev" | "proc" | "run" | "sys")) = path.split('/').nth(1) {
+        return None;
+    }
+    Some(path)
+}
+
+pub(super) fn mount_point(field: &Field, taken: &mut HashSet<String>) -> Option<String> {
+    let path = free_path(field, taken)?;
+    if let Some(top @ ("dev" | "proc" | "run" | "sys")) = path.split('/').nth(1) {
         let message = format!("`/{top}` is made anew at each boot");
         field.complain(Code::MountPathInvalid, message, "choose a path outside it");
     }

@@ -3,8 +3,11 @@
 use std::collections::HashMap;
 
 use super::code::Code;
+use super::report::Filler;
+use super::resources::read_resources;
+use super::unit::read_unit;
 use super::unit_signs::Claim;
-use super::{ResourceFile, UnitFile, parse_resources, parse_unit};
+use super::{ManifestFile, ResourceFile, UnitFile, manifest};
 use crate::suggest::quote;
 use crate::{Diagnostic, SourceFile};
 
@@ -16,20 +19,30 @@ pub struct PodFiles {
     pub units: Vec<(String, UnitFile)>,
     /// The path and content of `resources.yaml`.
     pub resources: Option<(String, ResourceFile)>,
+    /// The path and content of each file of manifests. Their namespaces say which pods they are for.
+    pub manifests: Vec<(String, ManifestFile)>,
 }
 
 impl PodFiles {
-    /// Whether any file has an error.
+    /// Whether any file has a [fatal](Diagnostic::is_fatal) error.
     pub fn has_errors(&self) -> bool {
-        let units = self.units.iter().flat_map(|(_, unit)| &unit.diagnostics);
-        let resources = self.resources.iter().flat_map(|(_, resources)| &resources.diagnostics);
-        units.chain(resources).any(Diagnostic::is_error)
+        self.diagnostics().any(|(_, it)| it.is_fatal())
+    }
+
+    /// Every problem, with the path of its file.
+    pub fn diagnostics(&self) -> impl Iterator<Item = (&str, &Diagnostic)> {
+        let units = self.units.iter().map(|(path, it)| (path, &it.diagnostics));
+        let resources = self.resources.iter().map(|(path, it)| (path, &it.diagnostics));
+        let manifests = self.manifests.iter().map(|(path, it)| (path, &it.diagnostics));
+        let files = units.chain(resources).chain(manifests);
+        files.flat_map(|(path, all)| all.iter().map(move |it| (path.as_str(), it)))
     }
 }
 
-/// Reads the files of one pod: its units and its `resources.yaml`.
+/// Reads the files of one pod: its units, its `resources.yaml` and any Kubirds manifests.
 ///
-/// Other files are left out, and so is Markdown that was never meant as a unit.
+/// Other files are left out, and so is Markdown that was never meant as a unit. Beside an
+/// `appliance.yaml`, parameters take their defaults, and values that have none are not checked.
 ///
 /// ```
 /// use pritunl_spec::{SourceFile, parse_pod};
@@ -42,14 +55,25 @@ impl PodFiles {
 /// assert!(pod.has_errors(), "the fence must say `yaml`");
 /// ```
 pub fn parse_pod(files: &[SourceFile]) -> PodFiles {
-    let mut pod = PodFiles::default();
+    #[cfg(feature = "appliance")]
+    if let Some(file) = SourceFile::appliance_among(files) {
+        let appliance = super::parse_appliance(&file.text).appliance;
+        let filling = super::appliance::Filling::new(appliance.as_ref(), None);
+        return read_pod(files, Some(&|node, report| filling.document(node, report)));
+    }
+    read_pod(files, None)
+}
+
+pub(super) fn read_pod(files: &[SourceFile], filler: Filler) -> PodFiles {
+    let (mut pod, mut manifests) = (PodFiles::default(), Vec::new());
     let mut paths_by_name = HashMap::new();
-    for SourceFile { path, text } in files {
+    for file @ SourceFile { path, text } in files {
         let file_name = path.rsplit(['/', '\\']).next().unwrap_or(path);
         let Some((stem, extension)) = file_name.rsplit_once('.') else { continue };
         match extension.to_ascii_lowercase().as_str() {
+            "yaml" | "yml" if file.is_manifest() => manifests.push(file),
             "yaml" | "yml" if stem.eq_ignore_ascii_case("resources") => match &mut pod.resources {
-                None => pod.resources = Some((path.clone(), parse_resources(text))),
+                None => pod.resources = Some((path.clone(), read_resources(text, filler))),
                 Some((_, first)) => {
                     let message =
                         format!("{} is a second resource file of this pod", quote(file_name));
@@ -60,7 +84,7 @@ pub fn parse_pod(files: &[SourceFile]) -> PodFiles {
                 }
             },
             "md" | "markdown" => {
-                let mut unit = parse_unit(text);
+                let mut unit = read_unit(text, filler);
                 if unit.claim < claim_needed(stem) {
                     continue;
                 }
@@ -73,6 +97,13 @@ pub fn parse_pod(files: &[SourceFile]) -> PodFiles {
             }
             _ => {}
         }
+    }
+    // Otherwise they are for a Kubernetes that the pod's own units run.
+    let is_kubirds = |it: &&SourceFile| it.text.to_ascii_lowercase().contains("kubirds.com/");
+    if pod.units.is_empty() || manifests.iter().any(is_kubirds) {
+        let mut taken = manifest::Taken::new();
+        let read = |it: &SourceFile| (it.path.clone(), manifest::read(it, &mut taken, filler));
+        pod.manifests = manifests.into_iter().map(read).collect();
     }
     pod
 }

@@ -1,24 +1,38 @@
 //! What reading a file leaves behind: its problems, and where its values are.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::At;
 use super::code::Code;
 use super::text::{Text, locate};
+use super::tree::Node;
 use crate::{Diagnostic, Span};
 
 const MAX_PROBLEMS: usize = 1000;
 
+/// Puts an appliance's variables into each YAML document, before it is read.
+pub(super) type Filler<'a> = Option<&'a dyn Fn(&mut Node, &Report)>;
+
 pub(super) struct Report<'a> {
     pub(super) text: &'a Text,
+    pub(super) filler: Filler<'a>,
+    /// The values that were filled in, other than a count.
+    pub(super) filled: RefCell<String>,
+    /// The places of values that are not known yet, and so cannot be wrong.
+    pub(super) unknown: RefCell<BTreeSet<Span>>,
     diagnostics: RefCell<Vec<Diagnostic>>,
     spans: RefCell<Spans>,
 }
 
 impl<'a> Report<'a> {
     pub(super) fn new(text: &'a Text) -> Self {
-        Self { text, diagnostics: RefCell::default(), spans: RefCell::default() }
+        Self::filling(text, None)
+    }
+
+    pub(super) fn filling(text: &'a Text, filler: Filler<'a>) -> Self {
+        let (filled, unknown, diagnostics, spans) = Default::default();
+        Self { text, filler, filled, unknown, diagnostics, spans }
     }
 
     pub(super) fn add(
@@ -28,7 +42,10 @@ impl<'a> Report<'a> {
         message: impl Into<String>,
         help: impl Into<String>,
     ) {
-        self.diagnostics.borrow_mut().push(code.diagnostic(message, help).at(self.text.span(at)));
+        let span = self.text.span(at);
+        if !self.unknown.borrow().contains(&span) {
+            self.diagnostics.borrow_mut().push(code.diagnostic(message, help).at(span));
+        }
     }
 
     /// Where a slice of the text lies.

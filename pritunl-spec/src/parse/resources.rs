@@ -4,14 +4,14 @@ use std::collections::HashMap;
 
 use super::code::Code;
 use super::field::{Field, Table};
-use super::report::{Report, Spans, too_large};
+use super::report::{Filler, Report, Spans, too_large};
 use super::text::{Text, normalize};
 use super::tree::{Node, Value};
 use super::{dns, firewall, image, network, secret, yaml};
 use crate::keyword::Keyword;
 use crate::{
-    Declaration, Diagnostic, DiskPool, Kind, MAX_RESOURCES_BYTES, Reference, Resource, Span,
-    Statement, StatementError,
+    Account, Declaration, Diagnostic, DiskPool, Kind, MAX_RESOURCES_BYTES, Reference, Resource,
+    Span, Statement, StatementError,
 };
 
 const VPC_KEYS: &[&str] = &["network", "network6", "datacenter", "nat", "routes", "multicast"];
@@ -19,7 +19,7 @@ const MAX_DISKS: u32 = 1000;
 #[rustfmt::skip]
 const DISK_KEYS: &[&str] = &[
     "count", "size", "filesystem", "shared", "class", "iops", "throughput", "zone", "encryptionKey",
-    "discoveryTag",
+    "discoveryTag", "protected",
 ];
 
 /// What [`parse_resources`] found.
@@ -30,7 +30,7 @@ pub struct ResourceFile {
     pub declarations: Vec<Declaration>,
     /// Every problem, in file order. None repeats a secret's value.
     pub diagnostics: Vec<Diagnostic>,
-    spans: Vec<Spans>,
+    pub(super) spans: Vec<Spans>,
 }
 
 impl ResourceFile {
@@ -50,6 +50,10 @@ impl ResourceFile {
 /// assert_eq!(file.diagnostics[0].help.as_deref(), Some("did you mean `10.8.0.0/16`?"));
 /// ```
 pub fn parse_resources(text: &str) -> ResourceFile {
+    read_resources(text, None)
+}
+
+pub(super) fn read_resources(text: &str, filler: Filler) -> ResourceFile {
     let mut file = ResourceFile::default();
     let text = normalize(text);
     if text.len() > MAX_RESOURCES_BYTES {
@@ -58,7 +62,7 @@ pub fn parse_resources(text: &str) -> ResourceFile {
         return file;
     }
     let text = Text::new(text);
-    let report = Report::new(&text);
+    let report = Report::filling(&text, filler);
     let mut lines = HashMap::new();
     for tree in yaml::documents(0..text.as_str().len(), &report).iter().flatten() {
         let (declaration, spans) = (declaration(tree, &report), report.take_spans());
@@ -116,7 +120,8 @@ impl Keyword for Declarable {
         ("domain", Self(Kind::Domain, dns::KEYS)),
         ("plan", Self(Kind::Plan, &["statements"])),
         ("authority", Self(Kind::Authority, &["roles", "keys"])),
-        ("config", Self(Kind::Config, &[])),
+        ("config", Self(Kind::Config, &["data"])),
+        ("account", Self(Kind::Account, &["secrets", "imagePullSecrets"])),
         ("block", Self(Kind::Block, &["network", "node", "cloud", "default"])),
         ("connection", Self(Kind::Connection, &["vpcs"])),
     ];
@@ -197,10 +202,19 @@ fn resource(kind: Kind, table: &Table) -> Option<Resource> {
                 zone: table.reference("zone", Kind::Zone),
                 encryption_key: table.reference("encryptionKey", Kind::Secret),
                 discovery_tag: name("discoveryTag"),
+                protected: table.boolean("protected"),
                 size: size("size", "10")?,
             })
         }
         Kind::Image => Resource::Image(image::image(table)),
+        Kind::Config => secret::config(table, table.texts("data"))?,
+        Kind::Account => {
+            let list = |key| table.list(key, |it| it.reference(&[Kind::Secret]));
+            Resource::Account(Account {
+                secrets: list("secrets"),
+                pull_secrets: list("imagePullSecrets"),
+            })
+        }
         Kind::Plan => {
             let example = "[IF instance.last_heartbeat > 60 THEN 'restart']";
             Resource::Plan(table.require("statements", Code::KeyMissing, example)?.list(statement))

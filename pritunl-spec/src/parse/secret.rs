@@ -1,4 +1,6 @@
-//! The `secret` and `certificate` resources. No message here repeats what is written.
+//! The `secret`, `config` and `certificate` resources. No message here repeats what is written.
+
+use std::collections::BTreeMap;
 
 use super::code::Code;
 use super::field::{Field, Table};
@@ -14,8 +16,17 @@ pub(super) fn secret(table: &Table) -> Option<Resource> {
             "write `FIELD: VALUE` lines, indented under `data:`",
         );
     }
-    let data = field.node.to_json().to_string();
-    fits(&field, data.len()).then(|| Resource::Secret { data: Some(Sensitive::new(data)) })
+    sealed(&field, &field.node.to_json())
+}
+
+pub(super) fn sealed(field: &Field, data: &serde_json::Value) -> Option<Resource> {
+    let data = data.to_string();
+    fits(field, data.len()).then(|| Resource::Secret { data: Some(Sensitive::new(data)) })
+}
+
+pub(super) fn config(table: &Table, data: BTreeMap<String, String>) -> Option<Resource> {
+    let bytes = data.iter().map(|(key, value)| key.len() + value.len()).sum();
+    fits(&table.0, bytes).then_some(Resource::Config(data))
 }
 
 pub(super) fn certificate(table: &Table) -> Option<Resource> {

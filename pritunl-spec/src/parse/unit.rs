@@ -7,23 +7,24 @@ use super::code::Code;
 use super::commit::commit_id;
 use super::field::{Field, Table};
 use super::outline::{TooDeep, outline};
-use super::report::{Report, Spans, too_large};
+use super::report::{Filler, Report, Spans, too_large};
 use super::text::{Text, normalize};
 use super::tree::{Node, Value};
 use super::unit_signs::{Claim, claim, claim_of_refused};
-use super::{MAX_DEPTH, domain, firewall, journal, machine, yaml};
+use super::{MAX_DEPTH, domain, files, firewall, journal, machine, yaml};
 use crate::keyword::Keyword;
 use crate::suggest::nearest;
 use crate::{
-    Block, CommitId, Diagnostic, Domain, Firewall, Journal, MAX_UNIT_BYTES, Machine, Span,
-    UnitKind, UnitSpec,
+    Block, CommitId, Diagnostic, Domain, Duty, Firewall, Journal, MAX_UNIT_BYTES, Machine,
+    Shipment, Span, UnitKind, UnitSpec,
 };
 
 /// What [`parse_unit`] found.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct UnitFile {
-    /// The unit; `None` exactly when a diagnostic is an error.
+    /// The unit. It is `None` if a diagnostic is [fatal](Diagnostic::is_fatal), and may be while an
+    /// appliance's variables are not filled in.
     pub spec: Option<UnitSpec>,
     /// The id of this version of the file.
     pub commit: CommitId,
@@ -31,7 +32,11 @@ pub struct UnitFile {
     pub blocks: Vec<Block>,
     /// Every problem, in file order.
     pub diagnostics: Vec<Diagnostic>,
+    /// What to keep of it, if it is one document of a file.
+    pub excerpt: Option<String>,
     spans: Spans,
+    /// What it ships, even when there are errors.
+    pub(super) shipments: Vec<Shipment>,
     /// The unit's name as written, even when there are errors.
     pub(super) name: Option<String>,
     pub(super) claim: Claim,
@@ -52,12 +57,28 @@ impl UnitFile {
         self.diagnostics.insert(index, diagnostic);
     }
 
+    pub(super) fn of_manifest(spec: UnitSpec, excerpt: String, spans: Spans) -> Self {
+        Self {
+            commit: commit_id(&excerpt, None),
+            blocks: spec.blocks.clone(),
+            diagnostics: Vec::new(),
+            excerpt: Some(excerpt),
+            spans,
+            shipments: Vec::new(),
+            name: Some(spec.machine.name.clone()),
+            claim: Claim::Strong,
+            spec: Some(spec),
+        }
+    }
+
     fn refused(text: &str, diagnostic: Diagnostic) -> Self {
         Self {
             spec: None,
             commit: commit_id(text, None),
             blocks: Vec::new(),
             diagnostics: vec![diagnostic],
+            excerpt: None,
+            shipments: Vec::new(),
             spans: Spans::default(),
             name: None,
             claim: claim_of_refused(&text[..text.floor_char_boundary(MAX_UNIT_BYTES)]),
@@ -76,6 +97,10 @@ impl UnitFile {
 /// assert!(file.spec.is_none());
 /// ```
 pub fn parse_unit(text: &str) -> UnitFile {
+    read_unit(text, None)
+}
+
+pub(super) fn read_unit(text: &str, filler: Filler) -> UnitFile {
     // Measured after normalising, so that line endings cannot decide whether a file is valid.
     let text = normalize(text);
     if text.len() > MAX_UNIT_BYTES {
@@ -93,7 +118,7 @@ pub fn parse_unit(text: &str) -> UnitFile {
         }
     };
 
-    let report = Report::new(&text);
+    let report = Report::filling(&text, filler);
     let contents = blocks::read(&regions, &report);
     let trees =
         contents.unit_block.as_ref().map(|block| yaml::documents(block.yaml.clone(), &report));
@@ -102,20 +127,27 @@ pub fn parse_unit(text: &str) -> UnitFile {
         documents.read(tree.as_ref(), &report);
     }
     documents.require_machine(&contents, &report);
+    documents.refuse_idle_parts(&contents, &report);
 
     let Documents { machine, firewall, domain, journal, seen, has_malformed, .. } = documents;
     let machine_tree = seen.get("machine").copied();
     let name =
         machine_tree.and_then(|tree| tree.entry("name")?.1.text()).map(|name| name.trim().into());
-    let (spans, diagnostics) = (report.take_spans(), report.finish());
+    let shipments = machine_tree.map_or(Vec::new(), |tree| {
+        files::read(&Table(Field::document(tree, "", 0..0, &Report::new(&text))))
+    });
+    let (filled, spans, diagnostics) = (report.filled.take(), report.take_spans(), report.finish());
     let spec =
-        machine.filter(|_| !diagnostics.iter().any(Diagnostic::is_error)).map(|machine| UnitSpec {
-            machine,
-            firewall,
-            domain,
-            journal,
-            blocks: contents.blocks.clone(),
-            files: Vec::new(),
+        machine.filter(|_| !diagnostics.iter().any(Diagnostic::is_fatal)).map(|(machine, duty)| {
+            UnitSpec {
+                machine,
+                duty,
+                firewall,
+                domain,
+                journal,
+                blocks: contents.blocks.clone(),
+                files: Vec::new(),
+            }
         });
     let claim = match claim(&text, &regions) {
         _ if spec.is_some() => Claim::Strong,
@@ -123,7 +155,9 @@ pub fn parse_unit(text: &str) -> UnitFile {
         claim => claim,
     };
     let commit = commit_id(text.as_str(), machine_tree);
-    UnitFile { spec, commit, blocks: contents.blocks, diagnostics, spans, name, claim }
+    let commit = if filled.is_empty() { commit } else { commit.with(&filled) };
+    let blocks = contents.blocks;
+    UnitFile { spec, commit, blocks, diagnostics, excerpt: None, spans, shipments, name, claim }
 }
 
 #[derive(Clone, Copy)]
@@ -138,6 +172,9 @@ impl Keyword for DocumentKind {
     const WORDS: &'static [(&'static str, Self)] = &[
         ("instance", Self::Machine(UnitKind::Instance)),
         ("image", Self::Machine(UnitKind::Image)),
+        ("job", Self::Machine(UnitKind::Job)),
+        ("reactor", Self::Machine(UnitKind::Reactor)),
+        ("inhibitor", Self::Machine(UnitKind::Inhibitor)),
         ("firewall", Self::Firewall),
         ("domain", Self::Domain),
         ("journal", Self::Journal),
@@ -174,7 +211,7 @@ impl DocumentKind {
 /// The documents of the unit block.
 #[derive(Default)]
 struct Documents<'a> {
-    machine: Option<Machine>,
+    machine: Option<(Machine, Option<Duty>)>,
     firewall: Option<Firewall>,
     domain: Option<Domain>,
     journal: Option<Journal>,
@@ -216,6 +253,23 @@ impl<'a> Documents<'a> {
             DocumentKind::Firewall => self.firewall = firewall::read(&document),
             DocumentKind::Domain => self.domain = domain::read(&document),
             DocumentKind::Journal => self.journal = journal::read(&document),
+        }
+    }
+
+    /// Objects to what could never take effect in a unit of this kind.
+    fn refuse_idle_parts(&self, contents: &Contents, report: &Report) {
+        let Some((Machine { kind, .. }, Some(duty))) = &self.machine else { return };
+        let is_inhibitor = matches!(duty, Duty::Inhibitor(_));
+        for (path, tree) in &self.seen {
+            if *path == "domain" || (is_inhibitor && *path != "machine") {
+                let message = format!("a unit of kind `{kind}` cannot have a {path} document");
+                report.add(Code::UnitKindInvalid, &tree.at, message, "remove it");
+            }
+        }
+        for block in contents.blocks.iter().filter(|_| is_inhibitor) {
+            let (at, help) =
+                (report.text.line_at(block.line as usize - 1), "use `text` to show it");
+            report.add(Code::FenceIgnored, &at, "an inhibitor runs no blocks", help);
         }
     }
 

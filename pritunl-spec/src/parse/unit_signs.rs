@@ -10,7 +10,7 @@ use crate::suggest::nearest;
 #[derive(Default)]
 pub(super) struct Signs {
     name: bool,
-    /// `kind: instance`, or nearly.
+    /// A kind that only units have, or nearly.
     instance: bool,
     /// A kind that units share with `resources.yaml`, or nearly; or `journal`.
     companion: bool,
@@ -35,8 +35,18 @@ impl Signs {
                 "name" => signs.name = true,
                 "apiversion" => signs.foreign = true,
                 "kind" => {
-                    match nearest(value, ["instance", "image", "firewall", "domain", "journal"]) {
-                        Some("instance") => signs.instance = true,
+                    let kinds = [
+                        "instance",
+                        "job",
+                        "reactor",
+                        "inhibitor",
+                        "image",
+                        "firewall",
+                        "domain",
+                        "journal",
+                    ];
+                    match nearest(value, kinds) {
+                        Some("instance" | "job" | "reactor" | "inhibitor") => signs.instance = true,
                         Some(_) => signs.companion = true,
                         None => signs.other_kind |= Kind::from_word(value).is_none(),
                     }

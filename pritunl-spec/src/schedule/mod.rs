@@ -7,6 +7,7 @@ mod pattern;
 mod rrule;
 mod rule;
 mod series;
+mod timing;
 mod words;
 
 use std::fmt;

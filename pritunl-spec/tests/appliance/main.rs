@@ -3,6 +3,7 @@
 #![cfg(feature = "appliance")]
 
 mod file;
+mod filling;
 mod parameters;
 mod usage;
 

@@ -4,8 +4,10 @@
 
 mod checks;
 mod commits;
+mod duties;
 mod files;
 mod limits;
+mod manifests;
 mod markdown;
 mod pods;
 mod problems;

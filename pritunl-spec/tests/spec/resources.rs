@@ -24,7 +24,7 @@ fn every_kind_is_read() {
             {"certificate": {"certificate": pem, "key": null}},
             {"disk": {"count": 2, "size": 5, "filesystem": "xfs", "shared": true, "class": "fast",
                 "iops": 3000, "throughput": 125, "zone": "+/zone/north-1",
-                "encryption_key": "+/secret/payments", "discovery_tag": "orders-1"}},
+                "encryption_key": "+/secret/payments", "discovery_tag": "orders-1", "protected": null}},
             {"shape": {"processors": 4, "memory": 4096, "flexible": false}},
             {"zone": {"datacenter": "+/datacenter/north"}},
             "datacenter",

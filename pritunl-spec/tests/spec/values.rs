@@ -21,15 +21,16 @@ fn every_machine_key_is_read() {
         "host_address": true, "public_address": false, "public_address6": true,
         "stop_timeout": {"secs": 90, "nanos": 0},
         "mounts": [
-            {"name": "assets", "path": "/srv/assets", "source": {"host_path": "/mnt/assets"}},
-            {"name": null, "path": "/srv/orders", "source": {"disks": ["+/disk/orders"]}}
+            {"name": "assets", "path": "/srv/assets", "source": {"host_path": "/mnt/assets"}, "read_only": false},
+            {"name": null, "path": "/srv/orders", "source": {"disks": ["+/disk/orders"]}, "read_only": false}
         ],
         "node_ports": [
             {"protocol": "tcp", "external_port": 30443, "internal_port": 443},
             {"protocol": "udp", "external_port": 30443, "internal_port": 8443}
         ],
         "certificates": ["+/certificate/shop.example"], "secrets": ["+/secret/payments"],
-        "pods": ["+/pod/stock"], "after": [], "files": [], "health_checks": []
+        "pods": ["+/pod/stock"], "after": [], "files": [], "health_checks": [],
+        "own_image": null, "supplies": {"account": null, "variables": [], "folders": []}
     }"#;
     assert_eq!(json!(spec(COMPLETE).machine), expected.parse::<serde_json::Value>().unwrap());
 }

@@ -55,7 +55,8 @@ impl Up {
         );
         ensure!(etcd.etcd_ca.is_none(), "a trial cluster has its own etcd");
         ensure!(rustix::process::geteuid().is_root(), "a cluster needs root");
-        let pod = self.path.as_deref().map(up::read_pod).transpose()?;
+        let pod =
+            self.path.as_deref().map(|it| up::read_pod(it, &Default::default())).transpose()?;
         let home = context.home.nested("cluster");
         home.create()?;
         let _lock = home.lock()?;

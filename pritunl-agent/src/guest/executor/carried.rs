@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use pritunl_spec::Sensitive;
 use rustix::fs::{Access, access};
 
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -58,6 +59,20 @@ impl Carried {
                 && !value.contains(&0)
                 && !NOT_CARRIED.iter().any(|it| it.as_bytes() == name)
         }));
+    }
+
+    /// Only what differs, so that a block's own changes to the rest stay.
+    pub(super) fn provide(
+        &mut self,
+        old: &BTreeMap<String, Sensitive>,
+        new: &BTreeMap<String, Sensitive>,
+    ) {
+        for name in old.keys().filter(|name| !new.contains_key(*name)) {
+            self.variables.remove(name.as_bytes());
+        }
+        for (name, value) in new.iter().filter(|(name, value)| old.get(*name) != Some(value)) {
+            self.variables.insert(name.as_str().into(), value.expose().into());
+        }
     }
 
     /// The working directory, or if a block has deleted it, the one that blocks start in.

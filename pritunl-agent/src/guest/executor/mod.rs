@@ -4,6 +4,7 @@ mod carried;
 mod exports;
 mod memory_file;
 mod output;
+mod provisions;
 mod python;
 mod server;
 mod shell;
@@ -17,6 +18,7 @@ use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::time::Instant;
 
+use pritunl_resolve::Provisions;
 use pritunl_spec::{Block, GuestFile, Input, Language, Probe};
 use rustix::process::{Pid, Signal};
 
@@ -57,8 +59,9 @@ pub struct ProcessExecutor {
     state_directory: PathBuf,
     pub(super) carried: Carried,
     pub(super) output: Output,
-    /// What each service first started with, and so always starts with.
+    /// What each service first started with. Only provisions change that.
     surroundings: HashMap<String, Carried>,
+    provided: Provisions,
     tasks: Vec<Task>,
     ended: VecDeque<(Job, Outcome)>,
 }
@@ -71,6 +74,7 @@ impl ProcessExecutor {
             carried: Carried::default(),
             output: Output::default(),
             surroundings: HashMap::new(),
+            provided: Provisions::default(),
             tasks: Vec::new(),
             ended: VecDeque::new(),
         }
@@ -227,6 +231,14 @@ impl Executor for ProcessExecutor {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
             result => result,
         }
+    }
+
+    fn provide(&mut self, new: &Provisions) -> io::Result<()> {
+        let old = std::mem::replace(&mut self.provided, new.clone());
+        for carried in self.surroundings.values_mut().chain([&mut self.carried]) {
+            carried.provide(&old.environment, &new.environment);
+        }
+        provisions::place_files(&old, new)
     }
 
     fn terminate(&mut self, job: Job) {

@@ -7,6 +7,8 @@ use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::time::Instant;
 
+use pritunl_spec::Sensitive;
+
 use crate::guest::client::{DIRECTORY, Reply, Request, SOCKET};
 use crate::guest::poll::{Ready, Transfer, Watch};
 use crate::{Delivery, Engine, Executor, Exit, Metadata, ServiceError, ServiceStatus};
@@ -149,6 +151,13 @@ fn answer(request: Request, engine: &mut Engine<impl Executor>, exit: &mut Optio
         Request::Signal(name, signal) => {
             delivered(&name, engine.signal_service(&name, signal, now))
         }
+        Request::Output(name, json) => match engine.set_output(&name, Sensitive::new(json)) {
+            true => Reply::Text(String::new()),
+            false => Reply::Refused(
+                "an output's name is letters, digits and `_`, and all have at most 64 KiB"
+                    .to_owned(),
+            ),
+        },
         Request::SetPrimary => return State::Claiming(false),
         Request::Services => Reply::Text(table(&engine.status().services)),
         Request::Exit(requested) => {

@@ -22,8 +22,15 @@ pub(super) fn mount(volumes: &[Volume]) -> io::Result<()> {
     }
     // A mount inside another comes after it.
     sources.sort_by_key(|(volume, _)| &volume.path);
-    for (Volume { path, kind }, source) in sources {
+    for (Volume { path, kind, read_only }, source) in sources {
         match kind {
+            VolumeKind::Folder if *read_only => {
+                mount_at(&source, "virtiofs", path, MountFlags::RDONLY, c"")?
+            }
+            // Replaying a journal would be a write.
+            VolumeKind::Disk(filesystem) if *read_only => {
+                mount_at(&source, filesystem.as_str(), path, MountFlags::RDONLY, c"norecovery")?;
+            }
             VolumeKind::Folder => mount_at(&source, "virtiofs", path, MountFlags::empty(), c"")?,
             VolumeKind::Disk(filesystem) => {
                 mount_at(&source, filesystem.as_str(), path, MountFlags::NOATIME, c"discard")?;

@@ -11,12 +11,12 @@ use super::value::{is_true, member, operate, show, weight};
 use super::{Outcome, TemplateError, at};
 
 /// In bytes read or made. A step costs at least the size of a value.
-const BUDGET: usize = 16 * 1024 * 1024;
+pub(crate) const BUDGET: usize = 16 * 1024 * 1024;
 const MAX_OUTPUT_BYTES: usize = 256 * 1024;
 
 pub(super) struct Evaluator<'a> {
     variables: HashMap<&'a str, Cow<'a, Value>>,
-    budget: usize,
+    pub(super) budget: usize,
 }
 
 impl<'a> Evaluator<'a> {
@@ -109,7 +109,7 @@ impl<'a> Evaluator<'a> {
         self.pay(weight(&value)).map(|()| value)
     }
 
-    fn all(&mut self, expressions: &'a [Expression]) -> Outcome<Vec<Cow<'a, Value>>> {
+    pub(super) fn all(&mut self, expressions: &'a [Expression]) -> Outcome<Vec<Cow<'a, Value>>> {
         expressions.iter().map(|it| self.paid_for(it)).collect()
     }
 

@@ -6,14 +6,17 @@
 mod evaluate;
 mod expression;
 mod filters;
+mod slot;
 mod statement;
 mod token;
 mod value;
 
 use serde_json::Value;
 
+pub(crate) use self::evaluate::BUDGET;
 use self::evaluate::Evaluator;
 use self::expression::Expression;
+pub(crate) use self::slot::Slot;
 use self::statement::Statement;
 use self::token::Tokens;
 use super::Values;

@@ -1,17 +1,19 @@
 //! Reads `appliance.yaml`.
 
+mod filling;
 mod options;
 mod parameters;
 
 use std::collections::HashMap;
 
+pub(super) use self::filling::Filling;
 use super::code::Code;
 use super::field::{Field, Table};
 use super::report::{Report, too_large};
 use super::text::{Text, normalize};
 use super::yaml;
 use crate::appliance::{Condition, Template};
-use crate::{Appliance, Diagnostic, MAX_APPLIANCE_BYTES, Service, SourceFile};
+use crate::{Appliance, Diagnostic, MAX_APPLIANCE_BYTES, Service, SourceFile, Values};
 
 #[rustfmt::skip]
 const KEYS: &[&str] = &[
@@ -66,7 +68,35 @@ pub fn parse_appliance(text: &str) -> ApplianceFile {
     ApplianceFile { appliance, diagnostics }
 }
 
+/// Reads a YAML or JSON mapping of names to values. No message repeats a value.
+///
+/// ```
+/// let values = pritunl_spec::parse_values("backend_count: 3").unwrap();
+/// assert_eq!(values["backend_count"], 3);
+/// ```
+pub fn parse_values(text: &str) -> Result<Values, Vec<Diagnostic>> {
+    if text.len() > MAX_APPLIANCE_BYTES {
+        return Err(vec![too_large("this file", MAX_APPLIANCE_BYTES, "give fewer values")]);
+    }
+    let text = Text::new(normalize(text));
+    let (report, mut values) = (Report::new(&text), Values::new());
+    for tree in yaml::documents(0..text.as_str().len(), &report).iter().flatten() {
+        let document = Field::document(tree, "", tree.at.clone(), &report).secret(true);
+        values.extend(document.entries(|it| Some(it.node.to_json())));
+    }
+    let diagnostics = report.finish();
+    if diagnostics.is_empty() { Ok(values) } else { Err(diagnostics) }
+}
+
 impl SourceFile {
+    /// The `appliance.yaml` of a pod's files.
+    pub fn appliance_among(files: &[Self]) -> Option<&Self> {
+        let is_it = |name: &str| matches!(name, "appliance.yaml" | "appliance.yml");
+        files
+            .iter()
+            .find(|it| it.path.to_ascii_lowercase().rsplit(['/', '\\']).next().is_some_and(is_it))
+    }
+
     /// Whether this YAML file is meant for [`parse_appliance`], by its name or else by its keys.
     pub fn is_appliance(&self) -> bool {
         let name = self.path.rsplit(['/', '\\']).next().unwrap_or_default().to_ascii_lowercase();
@@ -85,14 +115,14 @@ fn appliance(table: &Table) -> Option<Appliance> {
         table.require("name", Code::KeyMissing, "web").and_then(|it| it.name(Code::ValueInvalid));
     let usage = either(table, ["usage_template", "usageTemplate"]).and_then(|field| {
         let help = "the manual's page on appliances lists what a template may use";
-        Template::parse(&prose(&field)?)
+        Template::parse(&field.text()?)
             .inspect_err(|error| field.complain(Code::TemplateInvalid, error.to_string(), help))
             .ok()
     });
     let needs_key = either(table, ["requires_ssh_key", "requiresSshKey"]);
     Some(Appliance {
         label: label(table, name.as_deref()),
-        description: table.get("description").and_then(|it| prose(&it)),
+        description: table.get("description").and_then(|it| it.text()),
         logo: table.get("logo").and_then(|it| picture(&it)),
         requires_ssh_key: needs_key.and_then(|it| it.boolean()).unwrap_or(true),
         parameters: parameters::read(table),
@@ -106,7 +136,7 @@ fn service(table: &Table) -> Option<Service> {
     let name = table.get("name").and_then(|it| it.name(Code::ValueInvalid));
     let when = table.get("when").and_then(|field| {
         let help = "write a condition on the parameters, such as `replicas > 1`";
-        Condition::parse(prose(&field)?.trim())
+        Condition::parse(field.text()?.trim())
             .inspect_err(|problem| field.complain(Code::TemplateInvalid, problem, help))
             .ok()
     });
@@ -152,12 +182,6 @@ fn either<'a>(table: &Table<'a>, spellings: [&'static str; 2]) -> Option<Field<'
 
 fn label(table: &Table, name: Option<&str>) -> String {
     table.get("label").and_then(|it| it.label()).or(name.map(String::from)).unwrap_or_default()
-}
-
-/// Any text, of any number of lines.
-fn prose(field: &Field) -> Option<String> {
-    let text = field.node.text().map(String::from);
-    text.or_else(|| field.refuse(Code::ValueInvalid, "text", "put it in quotes"))
 }
 
 /// A page will show it, so no other scheme passes.

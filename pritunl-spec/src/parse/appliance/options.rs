@@ -2,7 +2,6 @@
 
 use std::fmt::Display;
 
-use super::prose;
 use crate::keyword::Keyword;
 use crate::parse::code::Code;
 use crate::parse::field::{Field, Table};
@@ -117,7 +116,7 @@ fn text(options: &mut Options) -> Option<Accepts> {
             let message = format!("this is not a regular expression: {}", problem.escape_debug());
             field.complain(Code::ValueInvalid, message, "write one such as `'^[a-z]+$'`");
         };
-        Pattern::new(&prose(&field)?).inspect_err(complain).ok()
+        Pattern::new(&field.text()?).inspect_err(complain).ok()
     });
     Some(Accepts::Text {
         length: options.bounds(LENGTH, count),

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::options::{Counter, accepts};
-use super::{label, named_list, prose};
+use super::{label, named_list};
 use crate::parse::code::Code;
 use crate::parse::field::Table;
 use crate::suggest::{advice, quote};
@@ -33,7 +33,7 @@ fn parameter<'a>(table: &Table<'a>, counters: &mut Vec<Counter<'a>>) -> Option<P
     let accepts = accepts(table, counters);
     Some(Parameter {
         label: label(table, name.as_deref()),
-        description: table.get("description").and_then(|it| prose(&it)),
+        description: table.get("description").and_then(|it| it.text()),
         required: table.boolean("required").unwrap_or(true),
         immutable: table.boolean("immutable").unwrap_or(false),
         hidden: table.boolean("hidden").unwrap_or(false),

@@ -70,6 +70,7 @@ fn document(source: &str, budget: &Budget, report: &Report) -> Option<Node> {
     let mut node =
         tree.inspect_err(|error| explain(source, error, budget.take_fault(), report)).ok()?;
     node.settle(report);
+    report.filler.inspect(|fill| fill(&mut node, report));
     Some(node)
 }
 
