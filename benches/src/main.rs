@@ -12,6 +12,7 @@ mod planner;
 mod pods;
 mod processes;
 mod report;
+mod runs;
 mod scale;
 mod schedules;
 mod setup;
@@ -40,6 +41,8 @@ enum Comparison {
     Images(setup::Setup),
     /// The next time of a schedule that started 20 years ago, beside one that started today
     Schedules,
+    /// A daemon with 10,000 idle schedules, beside one with none; the store after 100,000 runs
+    Runs(setup::Setup),
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -51,6 +54,7 @@ async fn main() -> ExitCode {
         Comparison::Planner(options) => options.run().await,
         Comparison::Overlay(setup) => overlay::run(&setup).await,
         Comparison::Images(setup) => images::run(&setup).await,
+        Comparison::Runs(setup) => runs::run(&setup).await,
         Comparison::Schedules => schedules::run(),
     };
     result.unwrap_or_else(|error| {

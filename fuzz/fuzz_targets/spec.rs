@@ -2,7 +2,9 @@
 
 #![no_main]
 
-use pritunl_spec::{Declaration, Diagnostic, SourceFile, UnitSpec, parse_pod, parse_resources, parse_unit};
+use pritunl_spec::{
+    Declaration, Diagnostic, SourceFile, UnitSpec, parse_pod, parse_resources, parse_unit,
+};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let plain = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");

@@ -11,6 +11,7 @@ use pritunl_api::{Health, Status};
 use serde_json::json;
 
 use crate::images::{busybox_root, unit_on};
+use crate::jobs::{duty, job};
 use crate::lab::{Lab, Ran, echo_service, family, host, host_state, http, is_running, kill, run};
 
 struct Cluster(Lab);
@@ -306,4 +307,33 @@ fn a_single_host_moves_into_etcd_with_its_guests_and_secrets() {
         cluster.path("etcd").display()
     ));
     assert_eq!(stored, "0\n");
+}
+
+#[test]
+fn each_occurrence_runs_once_though_the_leader_dies() {
+    let Some(cluster) = Lab::as_root().map(Cluster) else { return };
+    let lab = &cluster.0;
+    let yaml = "schedule: every second\nhistory: 1000\noverlap: allow";
+    job(lab, "pod/tick", yaml, "```shell\npci get +/instance/self/id\n```\n");
+    cluster.up("pod");
+    let nodes: serde_json::Value = cluster.pods(1, "node list --json").ok().parse().unwrap();
+    let leader = nodes["nodes"].as_array().unwrap().iter().position(|it| it["leader"] == true);
+    let leader = u8::try_from(leader.unwrap() + 1).unwrap();
+    let other = leader % 3 + 1;
+    let runs_after = |count| {
+        duty(&cluster.status_when(other, |it| duty(it, "tick").run_count > count), "tick").run_count
+    };
+    let before = runs_after(2);
+    cluster.processes(leader).into_iter().for_each(kill);
+    runs_after(runs_after(before) + 4);
+
+    let runs: pritunl_api::Runs =
+        serde_json::from_str(&cluster.pods(other, "runs tick --json").ok()).unwrap();
+    assert!(runs.runs.is_sorted_by(|a, b| a.occurrence < b.occurrence), "{runs:#?}");
+    // A run with a second guest would have printed two ids.
+    assert!(runs.runs.iter().all(|it| [0, 25].contains(&it.output.len())), "{runs:#?}");
+    assert!(
+        runs.runs.iter().any(|it| it.number > before + 1 && !it.output.is_empty()),
+        "{runs:#?}"
+    );
 }

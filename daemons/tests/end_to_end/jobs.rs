@@ -70,7 +70,7 @@ fn the_example_reacts_once_each_way_and_is_quiet_in_its_window() {
     assert_eq!((later.run_count, later.last_state), (quiet.run_count, RunState::Succeeded));
     assert_eq!(later.inhibited_by.as_deref(), Some("maintenance"));
     assert_eq!(lab.json("runs alert")["runCount"], 2);
-    assert_eq!(each_run(&lab, "check", "state"), json!(["Succeeded"; 5]));
+    assert_eq!(each_run(&lab, "check", "number")[4], quiet.run_count);
 }
 
 #[test]
