@@ -36,6 +36,9 @@ impl Impact {
         let services = |spec| blocks(spec, |it| it.service.is_some());
         let disks =
             |it| Vec::from_iter(mounts(it, true).into_iter().map(|it| (&it.path, &it.source)));
+        let read_only = |it: &Machine| {
+            Vec::from_iter(it.mounts.iter().filter(|it| it.read_only).map(|it| it.path.clone()))
+        };
         let grants = |it: &Machine| (it.secrets.clone(), it.certificates.clone(), it.pods.clone());
         let size = |it: &Machine| (it.shape.clone(), it.processors, it.memory);
         let [was, is] = [old, new].map(|it| FullMachine::of(it, None));
@@ -56,6 +59,7 @@ impl Impact {
                 ("the domain", from.domain != to.domain),
                 ("node ports", old.node_ports != new.node_ports),
                 ("grants", grants(old) != grants(new)),
+                ("variables and volumes", old.supplies != new.supplies),
                 ("health checks", old.health_checks != new.health_checks),
                 ("the journal", from.journal != to.journal),
                 ("dhcpServer", old.dhcp_server != new.dhcp_server),
@@ -66,6 +70,7 @@ impl Impact {
                 ("services", services(from) != services(to)),
                 ("the size", size(old) != size(new)),
                 ("devices", was != is && !is_other_machine),
+                ("readOnly", read_only(old) != read_only(new)),
                 ("host paths", mounts(old, false) != mounts(new, false)),
             ]),
             replacement: named(&[

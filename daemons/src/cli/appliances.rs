@@ -7,7 +7,7 @@ use pritunl_api::{Client, Summary};
 use serde_json::{Value, json};
 
 use super::Format;
-use super::changes::{Following, show};
+use super::changes::{Following, explain, show};
 use super::operations::Pace;
 use super::output::{print, print_json, print_table, print_text};
 use super::settings::{Given, variables};
@@ -95,13 +95,17 @@ impl Appliances {
             Self::Update { pod, following, given } => {
                 let settings = given.read()?;
                 following
-                    .run_for(client, &pod, async |it| it.install(&pod, None, &settings).await)
+                    .run_for(client, &pod, async |it| {
+                        explain(&[], it.install(&pod, None, &settings).await)
+                    })
                     .await
             }
             Self::Patch { pod, pace, following, given } => {
                 let (settings, rollout) = (given.read()?, pace.options(None));
                 following
-                    .run_for(client, &pod, async |it| it.patch(&pod, &settings, &rollout).await)
+                    .run_for(client, &pod, async |it| {
+                        explain(&[], it.patch(&pod, &settings, &rollout).await)
+                    })
                     .await
             }
             Self::Outputs { pod, name, format } => {
@@ -128,7 +132,7 @@ impl Template {
                 let pod = choice.read(&source)?;
                 let name = choice.name.or(pod.appliance_name()).unwrap_or(pod.name.clone());
                 let reply = client.register_template(&name, &pod.upload, &variables(&given)?).await;
-                show(&pod.explain(reply)?, format)?;
+                show(&explain(&pod.upload.files, reply)?, format)?;
             }
             Self::Remove { name, format } => show(&client.remove_template(&name).await?, format)?,
             Self::List { format: Format { json: true } } => {

@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal, Read};
 
 use anyhow::{Context as _, Result, bail};
 use pritunl_api::{Client, ClientError, Outcome, State, Status};
-use pritunl_spec::{MAX_SECRET_BYTES, Sensitive};
+use pritunl_spec::{MAX_SECRET_BYTES, Sensitive, SourceFile};
 
 use super::appliances::print_usage;
 use super::diagnostics::show_findings;
@@ -65,23 +65,21 @@ impl Following {
 
 impl Pod {
     pub(super) async fn apply(&self, client: &Client) -> Result<Outcome, ClientError> {
-        self.explain(client.apply(&self.name, &self.upload).await)
+        explain(&self.upload.files, client.apply(&self.name, &self.upload).await)
     }
+}
 
-    /// Shows what the daemon found in this pod's files.
-    pub(super) fn explain(
-        &self,
-        reply: Result<Outcome, ClientError>,
-    ) -> Result<Outcome, ClientError> {
-        match &reply {
-            Ok(outcome) => show_findings(&self.upload.files, &outcome.warnings),
-            Err(ClientError::Refused(problem)) => {
-                show_findings(&self.upload.files, &problem.findings)
-            }
-            Err(_) => {}
-        }
-        reply
+/// Shows what the daemon found in a pod's files, with the lines of those that are at hand.
+pub(super) fn explain(
+    files: &[SourceFile],
+    reply: Result<Outcome, ClientError>,
+) -> Result<Outcome, ClientError> {
+    match &reply {
+        Ok(outcome) => show_findings(files, &outcome.warnings),
+        Err(ClientError::Refused(problem)) => show_findings(files, &problem.findings),
+        Err(_) => {}
     }
+    reply
 }
 
 pub(super) fn show(outcome: &Outcome, format: Format) -> io::Result<()> {

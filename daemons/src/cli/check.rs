@@ -42,15 +42,8 @@ impl Checked {
         Self { path, commit, blocks: blocks.collect(), diagnostics }
     }
 
-    fn of_yaml(file: &SourceFile) -> Self {
-        let diagnostics = if file.is_manifest() {
-            parse_pod(std::slice::from_ref(file)).diagnostics().map(|it| it.1.clone()).collect()
-        } else if file.is_appliance() {
-            parse_appliance(&file.text).diagnostics
-        } else {
-            parse_resources(&file.text).diagnostics
-        };
-        Self::of_other(file.path.clone(), diagnostics)
+    fn of_appliance(file: &SourceFile) -> Self {
+        Self::of_other(file.path.clone(), parse_appliance(&file.text).diagnostics)
     }
 
     fn of_other(path: String, diagnostics: Vec<Diagnostic>) -> Self {
@@ -100,38 +93,43 @@ fn check(path: &Path) -> Result<(Vec<SourceFile>, Vec<Checked>)> {
         let checked = check_pod(path, &upload);
         return Ok((upload.files, checked));
     }
-    let file = source::read(path)?;
-    let checked = if source::is_yaml(path) {
-        Checked::of_yaml(&file)
-    } else {
-        let folder = path.parent().unwrap_or(path);
-        // An appliance beside it decides what its `{{ }}` stand for.
-        let files = Vec::from_iter([file.clone()].into_iter().chain(source::appliance(folder)));
-        let mut pod = if files.len() > 1 { parse_pod(&files) } else { PodFiles::default() };
-        if pod.units.is_empty() {
-            pod.units.push((file.path.clone(), parse_unit(&file.text)));
+    let (file, folder) = (source::read(path)?, path.parent().unwrap_or(path));
+    let is_yaml = source::is_yaml(path);
+    if is_yaml && file.is_appliance() && !file.is_manifest() {
+        return Ok((vec![file.clone()], vec![Checked::of_appliance(&file)]));
+    }
+    // An appliance beside it decides what its `{{ }}` stand for.
+    let files = Vec::from_iter([file.clone()].into_iter().chain(source::appliance(folder)));
+    let mut pod = parse_pod(&files);
+    // It was named, so it is read even if a pod would leave it out.
+    if pod.units.is_empty() && pod.resources.is_none() && pod.manifests.is_empty() {
+        match is_yaml {
+            true => pod.resources = Some((file.path, parse_resources(&file.text))),
+            false => pod.units.push((file.path, parse_unit(&file.text))),
         }
-        pod.attach(&source::attachments(folder, &files)?);
-        let (path, unit) = pod.units.remove(0);
-        Checked::of_unit(path, unit)
-    };
-    Ok((vec![file], vec![checked]))
+    }
+    pod.attach(&source::attachments(folder, &files)?);
+    Ok((files, each_file(pod)))
+}
+
+fn each_file(pod: PodFiles) -> Vec<Checked> {
+    let units = pod.units.into_iter().map(|(path, file)| Checked::of_unit(path, file));
+    let resources = pod.resources.map(|(path, file)| (path, file.diagnostics));
+    let manifests = pod.manifests.into_iter().map(|(path, file)| (path, file.diagnostics));
+    let others = resources.into_iter().chain(manifests);
+    units.chain(others.map(|(path, diagnostics)| Checked::of_other(path, diagnostics))).collect()
 }
 
 pub(super) fn check_pod(path: &Path, upload: &PodUpload) -> Vec<Checked> {
     let mut pod = parse_pod(&upload.files);
     pod.attach(&upload.attachments);
-    let units = pod.units.into_iter().map(|(path, file)| Checked::of_unit(path, file));
-    let resources = pod.resources.map(|(path, file)| Checked::of_other(path, file.diagnostics));
-    let manifests =
-        pod.manifests.into_iter().map(|(path, file)| Checked::of_other(path, file.diagnostics));
-    let mut checked: Vec<_> = units.chain(resources).chain(manifests).collect();
+    let mut checked = each_file(pod);
     if checked.is_empty() {
         let empty = Diagnostic::error("pod_empty", "there is no unit here")
             .with_help("a unit is a Markdown file whose first yaml block has `kind: instance`");
         checked.push(Checked::of_other(path.display().to_string(), vec![empty]));
     }
-    checked.extend(SourceFile::appliance_among(&upload.files).map(Checked::of_yaml));
+    checked.extend(SourceFile::appliance_among(&upload.files).map(Checked::of_appliance));
     checked
 }
 

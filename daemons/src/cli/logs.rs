@@ -90,11 +90,15 @@ pub(super) async fn tell_last_lines(client: &Client, deployment: &DeploymentStat
     }
 }
 
-/// Prints the logs of every deployment of a pod, new ones too, until the daemon goes away.
-pub(super) async fn follow_pod(client: &Client, pod: &str, mut status: Status) -> Result<()> {
+/// Prints the logs of every deployment of these pods, new ones too, until the daemon goes away.
+pub(super) async fn follow_pods(
+    client: &Client,
+    pods: &[String],
+    mut status: Status,
+) -> Result<()> {
     let (mut followed, mut streams) = (BTreeSet::new(), SelectAll::new());
     loop {
-        let units = status.units.iter().filter(|unit| unit.pod == pod);
+        let units = status.units.iter().filter(|unit| pods.contains(&unit.pod));
         for DeploymentStatus { id, name, .. } in units.flat_map(|unit| unit.deployments.clone()) {
             if followed.insert(id.clone())
                 && let Ok(lines) =

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use pritunl_api::{Client, RolloutOptions, Strategy};
 
-use super::changes::Following;
+use super::changes::{Following, explain};
 use super::settings::Given;
 use super::source::Choice;
 
@@ -118,7 +118,7 @@ pub(super) struct Roll {
 #[derive(Debug, clap::Args)]
 #[group(id = "pace", multiple = true)]
 pub(super) struct Pace {
-    /// Replace each deployment [default: only if a change needs that]
+    /// Replace each deployment [default: for a patch, or if a change needs that]
     #[arg(long)]
     replace: bool,
     /// Migrate each deployment, and reboot it if a change waits for that
@@ -180,7 +180,8 @@ impl Application {
         let settings = self.given.read()?;
         if let Some(template) = &self.template {
             let pod = self.choice.name.as_ref().unwrap_or(template);
-            let install = async |it: &Client| it.install(pod, Some(template), &settings).await;
+            let install =
+                async |it: &Client| explain(&[], it.install(pod, Some(template), &settings).await);
             return following.run_for(client, pod, install).await;
         }
         let mut pod = self.choice.read(&self.path.unwrap_or_default())?;

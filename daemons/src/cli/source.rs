@@ -97,6 +97,12 @@ impl Pod {
         Ok(Self { name: name.to_string_lossy().into_owned(), upload })
     }
 
+    /// Its own, and the namespaces of its manifests.
+    pub(super) fn names(&self) -> Vec<String> {
+        let manifests = parse_pod(&self.upload.files).manifests.into_iter();
+        manifests.flat_map(|it| it.1.namespaces.into_keys()).chain([self.name.clone()]).collect()
+    }
+
     pub(super) fn appliance_name(&self) -> Option<String> {
         Some(
             parse_appliance(&SourceFile::appliance_among(&self.upload.files)?.text).appliance?.name,

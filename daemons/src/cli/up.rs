@@ -94,7 +94,7 @@ impl Up {
         }
         if !self.detach {
             tell("Following logs; Ctrl-C stops.");
-            logs::follow_pod(client, &pod.name, status).await?;
+            logs::follow_pods(client, &pod.names(), status).await?;
         }
         Ok(())
     }

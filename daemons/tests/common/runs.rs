@@ -11,6 +11,8 @@ metadata:
   labels: {notify-sms: "true"}
   annotations: {example.com/kind: "a; `b`"}
 spec:
+  schedule: FREQ=YEARLY
+  startDate: 2999-01-01
   image:
     name: +/image/host
     command: |

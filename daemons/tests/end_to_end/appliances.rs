@@ -91,6 +91,9 @@ fn parameters_stay_text_and_an_in_place_patch_is_a_reload() {
     assert!(pages(&usage, 1).first().unwrap().starts_with("$(id) `id` {{ 1 }}'\" from"));
     let other = "apply --template guestbook --name other --wait --set port=30732 --set password=x";
     assert!(pages(&lab.pods(other).ok(), 1).first().unwrap().starts_with("Hello from"));
+    lab.pods("update other --keep --override port=70000")
+        .fails(&["invalid_external_port", "balancer.md:"]);
+    lab.pods("check appliance/resources.yaml appliance/backend.md").ok();
     lab.pods("update appliance --keep --set data_size=2").fails(&["cannot be changed"]);
     assert_eq!(lab.pods("outputs appliance password").ok(), "swordfish\n");
     let summary = lab.json("outputs appliance");

@@ -221,7 +221,7 @@ fn a_manifests_image_is_pulled_with_its_service_accounts_login() {
     push(&lab, "--dest-creds 'ada:open sesame'", "one", "stable");
     let unit = |name: &str, more: &str| {
         format!(
-            "apiVersion: kubirds.com/v1\nkind: Unit\nmetadata: {{name: {name}}}\nspec:\n  {more}\n  \
+            "apiVersion: kubirds.com/v1\nkind: Unit\nmetadata: {{name: {name}}}\nspec:\n  {more}\n  schedule: daily\n  startDate: 2999-01-01\n  \
             image: {{name: '{TINY}:stable', pullPolicy: Always, command: cat /etc/release}}\n---\n"
         )
     };

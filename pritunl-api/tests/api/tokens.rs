@@ -36,6 +36,8 @@ async fn looks(it: &Client, id: &str) -> Attempts {
         it.disks(),
         it.snapshots("data"),
         it.images(),
+        it.runs("web", None),
+        it.templates(),
     ]
 }
 
@@ -43,6 +45,7 @@ async fn changes(it: &Client, id: &str) -> Attempts {
     let (text, options, nothing) =
         (Sensitive::new("{}"), RolloutOptions::default(), || stream::empty().boxed());
     let (pod, dry) = (web_with_a_disk(), it.dry_run());
+    let (values, settings) = Default::default();
     attempts![
         it.apply("shop", &pod),
         dry.apply("shop", &pod),
@@ -74,6 +77,12 @@ async fn changes(it: &Client, id: &str) -> Attempts {
         it.pull_image("none", |_, _| {}),
         it.import_image("a", ImageFormat::Tar, nothing()),
         it.remove_image("a"),
+        it.run("web"),
+        it.outputs("shop"),
+        it.register_template("a", &pod, &values),
+        it.remove_template("a"),
+        it.install("a", None, &settings),
+        it.patch("a", &settings, &options),
     ]
 }
 
@@ -89,6 +98,8 @@ async fn changes_to_the_cluster(it: &Client) -> Attempts {
         it.resume_node("none"),
         it.remove_node("none"),
         it.backup(),
+        it.site_variables(),
+        it.set_site_variables(&Default::default()),
         it.collect_images(),
         it.shut_down(),
     ]

@@ -114,7 +114,9 @@ impl Step {
             Self::ForgetUnit(id) => {
                 let events = world.indexes.events_of(*id).map(|(_, id)| (Table::Event, id));
                 let commits = world.commits_of(*id).into_iter().map(|it| (Table::Commit, it.id));
-                let is_last = |pod: Id| world.units_of(pod).len() == 1;
+                let is_last = |pod| {
+                    world.indexes.children(pod).all(|it| it == *id || world.unit(it).is_none())
+                };
                 let pod = world.pod_of(*id).filter(|pod| pod.removed && is_last(pod.id));
                 let keys = events.chain(commits).chain([(Table::Unit, *id)]);
                 keys.chain(pod.into_iter().flat_map(Pod::keys)).map(|key| (key, None)).collect()

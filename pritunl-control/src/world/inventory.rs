@@ -39,8 +39,13 @@ impl Inventory for World {
     }
 
     fn pod(&self, _: &str, entry: &Entry) -> Option<resolve::Pod> {
-        let units = self.units_of(entry.id.parse().ok()?).into_iter().filter(|unit| !unit.removed);
-        let units = units.map(|unit| self.published_unit(unit)).collect();
+        let all = self
+            .indexes
+            .children(entry.id.parse().ok()?)
+            .filter(|id| self.timetable(*id).is_none());
+        let mut units = Vec::from_iter(all.filter_map(|id| self.unit(id)).filter(|it| !it.removed));
+        units.sort_by_key(|unit| &unit.name);
+        let units = units.into_iter().map(|unit| self.published_unit(unit)).collect();
         Some(resolve::Pod::new(&entry.id, &entry.name, units))
     }
 

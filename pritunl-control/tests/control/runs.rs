@@ -9,6 +9,7 @@ use pritunl_control::{
 };
 use pritunl_spec::SourceFile;
 
+use crate::cluster::Member;
 use crate::{apply, builder, refusal, resources, unit, with_node};
 
 #[derive(Default)]
@@ -335,4 +336,30 @@ async fn a_namespace_is_a_pod_and_keeps_its_secrets() {
         rig.store.load().await.unwrap().writes.into_iter().flat_map(|it| it.value.unwrap());
     assert!(!String::from_utf8_lossy(&Vec::from_iter(stored)).contains("swordfish"));
     assert_eq!(rig.control.apply("acme", &source).await.unwrap().changes, []);
+}
+
+#[tokio::test(start_paused = true)]
+async fn of_a_lost_nodes_runs_only_one_that_has_not_begun_goes_elsewhere() {
+    let store = Arc::new(MemoryStore::default());
+    let doomed = Member::join(store.clone(), "a").await;
+    apply(&doomed.control, ["begun", "booting"].map(|it| duty(it, "job", "schedule: daily"))).await;
+    let run = |control: &Control, name| {
+        let world = control.world();
+        world.runs_of(world.select_unit("acme", name).unwrap().id).next().unwrap().clone()
+    };
+    let [begun, booting] =
+        ["begun", "booting"].map(|it| run(&doomed.control, it).deployment.unwrap());
+    assert!(doomed.control.run_begins(begun).await.unwrap());
+    let heir = Member::join(store, "b").await;
+    drop(doomed);
+    heir.sees_lost("a").await;
+
+    let cancelled = run(&heir.control, "begun");
+    assert!(
+        matches!(cancelled.verdict, Some(Verdict::Cancelled(_))) && cancelled.completed.is_some()
+    );
+    let moved = run(&heir.control, "booting").deployment.unwrap();
+    assert_eq!(heir.control.world().deployment(moved).unwrap().node, heir.id);
+    assert!(!heir.control.run_begins(booting).await.unwrap());
+    assert!(heir.control.run_begins(moved).await.unwrap());
 }

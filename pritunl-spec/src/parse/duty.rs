@@ -32,10 +32,12 @@ pub(super) fn keys(kind: UnitKind) -> &'static [&'static str] {
     }
 }
 
-pub(super) fn read(table: &Table, kind: UnitKind) -> Option<Duty> {
+/// In a manifest, as in Kubirds, a schedule that is left out is one that cannot be read.
+pub(super) fn read(table: &Table, kind: UnitKind, is_manifest: bool) -> Option<Duty> {
+    let schedule = text(table, "schedule").or(is_manifest.then(String::new));
     let duty = match kind {
         UnitKind::Job => Duty::Job(Job {
-            timing: job_timing(table),
+            timing: job_timing(table, schedule),
             overlap: choice(table, "overlap").unwrap_or(Overlap::Skip),
             missed: choice(table, "missed").unwrap_or(Missed::Once),
             limits: limits(table),
@@ -51,7 +53,7 @@ pub(super) fn read(table: &Table, kind: UnitKind) -> Option<Duty> {
             let start = table.require("startDate", Code::KeyMissing, "2030-01-05T02:00:00Z");
             let (duration, selector) =
                 (table.require("duration", Code::KeyMissing, "2 hours"), selector(table));
-            let timing = timing(table, text(table, "schedule").unwrap_or(ONCE.to_owned()));
+            let timing = timing(table, schedule.unwrap_or(ONCE.to_owned()));
             let duration = start.and(duration)?.text()?.trim().to_owned();
             Duty::Inhibitor(Inhibitor { selector, timing, duration })
         }
@@ -76,14 +78,14 @@ fn timing(table: &Table, schedule: String) -> Timing {
     Timing { schedule, start: text(table, "startDate"), time_zone: text(table, "timeZone") }
 }
 
-fn job_timing(table: &Table) -> Option<Timing> {
-    if table.get("schedule").is_none() {
+fn job_timing(table: &Table, schedule: Option<String>) -> Option<Timing> {
+    if schedule.is_none() {
         for field in ["startDate", "timeZone"].into_iter().filter_map(|it| table.get(it)) {
             let message = "without a `schedule`, this job runs only by `pods run`";
             field.complain(Code::KeyIgnored, message, "add one, or remove this key");
         }
     }
-    Some(timing(table, text(table, "schedule")?))
+    Some(timing(table, schedule?))
 }
 
 fn limits(table: &Table) -> RunLimits {

@@ -42,7 +42,7 @@ pub(super) fn read(document: &Field, kind: UnitKind) -> Option<(Machine, Option<
         .and_then(|name| name.name(Code::UnitNameInvalid));
     let image = |field: Field| field.reference(&[Kind::Image, Kind::Build]);
     let image = place(&table, kind, "image", Code::UnitImageMissing, "+/image/host", image);
-    let duty = duty::read(&table, kind);
+    let duty = duty::read(&table, kind, false);
     Some((settings(&table, kind, name, image)?, duty))
 }
 

@@ -66,6 +66,7 @@ fn problems_have_lines_and_repeat_no_secret() {
         (UNIT.replace("/v1", "/v2"), "1:13 manifest_invalid"),
         (UNIT.replace("Unit", "Unti"), "2:7 manifest_invalid"),
         (UNIT.replace("minutes", "minutes or so"), "8:13 schedule_invalid"),
+        (UNIT.replace("schedule: every 5 minutes", ""), "7:1 schedule_invalid"),
         (UNIT.replace("command", "comand"), "10:3 key_missing,13:5 key_unknown"),
         (format!("{UNIT}---\n{UNIT}"), "22:9 unit_duplicate_name"),
         (SECRET.replace("c3dvcmRmaXNo", "swordfish!"), "4:8 value_invalid"),

@@ -17,7 +17,7 @@ pub(super) fn read(
     keys.retain(|key| !["files", "labels", "annotations"].contains(key));
     let spec = Field::document(spec.node, "machine", spec.at, spec.report).table(&keys)?;
 
-    let mut duty = duty::read(&spec, kind);
+    let mut duty = duty::read(&spec, kind, true);
     if let Some(Duty::Job(job)) = &mut duty {
         (job.labels, job.annotations) = (metadata.texts("labels"), metadata.texts("annotations"));
     }
