@@ -18,12 +18,18 @@ pub struct Boot {
     pub network: Option<Interface>,
     /// What a virtual machine mounts. A sandbox's host has done that already.
     pub volumes: Vec<Volume>,
+    /// `NAME=VALUE` entries that its first block starts with, under those of its view.
+    #[serde(default)]
+    pub environment: Vec<String>,
+    /// Where that block starts, in place of `/root`.
+    pub directory: Option<String>,
 }
 
 impl Boot {
     /// A guest with no network.
     pub fn new(hostname: impl Into<String>) -> Self {
-        Self { hostname: hostname.into(), network: None, volumes: Vec::new() }
+        let (network, volumes, environment, directory) = Default::default();
+        Self { hostname: hostname.into(), network, volumes, environment, directory }
     }
 
     /// Its name as one DNS label: up to 63 letters, digits and inner hyphens.

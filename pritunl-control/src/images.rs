@@ -1,14 +1,13 @@
 //! Which image each deployment has, and what it takes to get it.
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use pritunl_resolve::{Entry, Resolver};
 use pritunl_spec::{
     Declaration, DiskFormat, DiskSource, ImageSource, Kind, Machine, PullPolicy, Reference,
-    Resource as Body, Sensitive,
+    Resource as Body,
 };
 use serde::{Deserialize, Serialize};
 
+use crate::draft::Draft;
 use crate::records::Resource;
 use crate::{
     Action, Commit, Control, ControlError, Deployment, Id, Pod, World, catalogue, defaults,
@@ -25,7 +24,7 @@ pub struct WantedImage {
     /// Where it comes from, with the tag that was asked for.
     pub source: ImageSource,
     /// The pod that declared it, whose secrets come first.
-    pod: Option<String>,
+    pub(crate) pod: Option<String>,
     /// The image unit that makes it and the tag that was asked for, if it is a build.
     pub(crate) build: Option<(Id, Option<String>)>,
 }
@@ -111,33 +110,6 @@ impl World {
         }
     }
 
-    /// From a secret's `username` and `password`, or from its Docker configuration.
-    fn login(
-        &self,
-        resolver: &Resolver<'_>,
-        secret: &Reference,
-        image: &WantedImage,
-    ) -> Option<[Sensitive; 2]> {
-        let field = |name| self.secret_field(resolver, secret, name);
-        let Some(config) = field(".dockerconfigjson") else {
-            return Some([field("username")?, field("password")?]);
-        };
-        let config: serde_json::Value = serde_json::from_str(config.expose()).ok()?;
-        let host = image.source.registry.as_ref()?.host();
-        let is_its = |server: &str| {
-            let server = server.rsplit("://").next().and_then(|it| it.split('/').next());
-            server.is_some_and(|it| it.trim_start_matches("index.").eq_ignore_ascii_case(host))
-        };
-        let (_, entry) = config["auths"].as_object()?.iter().find(|it| is_its(it.0))?;
-        if let (Some(user), Some(password)) =
-            (entry["username"].as_str(), entry["password"].as_str())
-        {
-            return Some([user, password].map(Sensitive::new));
-        }
-        let joined = String::from_utf8(STANDARD.decode(entry["auth"].as_str()?).ok()?).ok()?;
-        joined.split_once(':').map(|(user, password)| [user, password].map(Sensitive::new))
-    }
-
     /// Finds a declared image by `NAME[:TAG]`, or takes `target` for an image in a registry if it
     /// has a slash. `prefer_disk` chooses between the forms of one that has both.
     pub fn select_image(
@@ -165,29 +137,9 @@ impl World {
         wanted
             .ok_or_else(|| ControlError::refused("image_built_in", "every node has `host` already"))
     }
-
-    /// The user's name and password for an image's registry, if it names a secret.
-    pub fn registry_login(
-        &self,
-        image: &WantedImage,
-    ) -> Result<Option<[Sensitive; 2]>, ControlError> {
-        let Some(reference) = &image.source.credentials else { return Ok(None) };
-        let resolver = Resolver::new(self, &image.organization);
-        let resolver = image.pod.iter().fold(resolver, |it, pod| it.in_pod(pod));
-        match self.login(&resolver, reference, image) {
-            Some(login) => Ok(Some(login)),
-            None => Err(ControlError::refused(
-                "credentials_missing",
-                format!(
-                    "image `{}` needs the text fields `username` and `password` of `{reference}`",
-                    image.name
-                ),
-            )),
-        }
-    }
 }
 
-impl crate::draft::Draft {
+impl Draft {
     /// In an appliance, the first digest that any deployment gets is the one that all get.
     pub(crate) fn give_image(&mut self, deployment: Deployment, digest: &str) {
         let digest = self.pin_image(&deployment, digest);

@@ -46,6 +46,7 @@ mod history;
 mod id;
 mod images;
 mod impact;
+mod logins;
 mod membership;
 mod node;
 mod operations;

@@ -142,6 +142,10 @@ pub struct RootImage {
     pub files: u64,
     /// Whether its `/sbin/init` is systemd.
     pub has_systemd: bool,
+    /// The `NAME=VALUE` entries of an OCI image's configuration.
+    pub environment: Vec<String>,
+    /// Its working directory there.
+    pub directory: Option<String>,
 }
 
 /// Storage that a machine mounts.

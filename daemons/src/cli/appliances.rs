@@ -8,10 +8,10 @@ use serde_json::{Value, json};
 
 use super::Format;
 use super::changes::{Following, explain, show};
+use super::choice::Choice;
 use super::operations::Pace;
 use super::output::{print, print_json, print_table, print_text};
 use super::settings::{Given, variables};
-use super::source::Choice;
 
 #[derive(Debug, clap::Subcommand)]
 pub(super) enum Appliances {

@@ -4,6 +4,7 @@ mod appliances;
 mod backup;
 mod changes;
 mod check;
+mod choice;
 mod cluster;
 pub(crate) mod cni;
 mod copy;

@@ -6,8 +6,8 @@ use anyhow::Result;
 use pritunl_api::{Client, RolloutOptions, Strategy};
 
 use super::changes::{Following, explain};
+use super::choice::Choice;
 use super::settings::Given;
-use super::source::Choice;
 
 #[derive(Debug, clap::Subcommand)]
 pub(super) enum Operation {

@@ -12,9 +12,10 @@ use pritunl_spec::Transport;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::appliances::print_usage;
+use super::choice::Choice;
 use super::output::{print, tell};
 use super::settings::Given;
-use super::source::{Choice, Pod};
+use super::source::Pod;
 use super::{Context, Format, changes, check, logs, private_daemon};
 use crate::daemon::Settings;
 

@@ -218,11 +218,12 @@ fn a_manifests_image_is_pulled_with_its_service_accounts_login() {
     lab.write("passwords", PASSWORDS);
     let _registry = serve(&lab, "auth: {htpasswd: {realm: test, path: passwords}}\n");
     make_images(&lab);
+    sh(&lab, "umoci config --image oci:one --config.env FILE=release --config.workingdir /etc");
     push(&lab, "--dest-creds 'ada:open sesame'", "one", "stable");
     let unit = |name: &str, more: &str| {
         format!(
             "apiVersion: kubirds.com/v1\nkind: Unit\nmetadata: {{name: {name}}}\nspec:\n  {more}\n  schedule: daily\n  startDate: 2999-01-01\n  \
-            image: {{name: '{TINY}:stable', pullPolicy: Always, command: cat /etc/release}}\n---\n"
+            image: {{name: '{TINY}:stable', pullPolicy: Always, command: 'cat ${{FILE:-/etc/issue}} || echo $PWD'}}\n---\n"
         )
     };
     let account = r#"{apiVersion: v1, kind: ServiceAccount, metadata: {name: puller}, imagePullSecrets: [{name: login}]}
@@ -242,5 +243,5 @@ stringData:
     assert_eq!(lab.pods("run default:known").ok(), "one\n");
     lab.pods("run stranger").fails(&["cannot start", TINY]);
     push(&lab, "--dest-creds 'ada:open sesame'", "two", "stable");
-    assert_eq!(lab.pods("run known").ok(), "two\n");
+    assert!(lab.pods("run known").ok().ends_with("/root\n"));
 }

@@ -13,6 +13,7 @@ use jiff::Timestamp;
 use pritunl_spec::DiskFormat;
 use serde::{Deserialize, Serialize};
 
+use super::oci::Start;
 use super::stream::{invalid, is_digest};
 use super::tree::{Extent, Tree, has_systemd};
 use crate::error::Doing;
@@ -45,6 +46,7 @@ struct Description {
     #[serde(flatten)]
     extent: Extent,
     disk: Option<DiskFormat>,
+    start: Option<Start>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -70,9 +72,19 @@ impl Cache {
     pub(super) fn root(&self, digest: &str) -> Result<Option<RootImage>, NodeError> {
         let place = self.place(digest);
         let extent = files::load(&place.join(EXTENT), Lifetime::Durable)?;
-        Ok(extent.map(|Description { extent: Extent { bytes, files }, disk }| {
-            let path = place.join(ROOT);
-            RootImage { has_systemd: has_systemd(&path), path, disk, bytes, files }
+        Ok(extent.map(|Description { extent: Extent { bytes, files }, disk, start }| {
+            let (path, Start { env, working_dir: directory }) =
+                (place.join(ROOT), start.unwrap_or_default());
+            let environment = env.unwrap_or_default();
+            RootImage {
+                has_systemd: has_systemd(&path),
+                path,
+                disk,
+                bytes,
+                files,
+                environment,
+                directory,
+            }
         }))
     }
 
@@ -110,7 +122,10 @@ impl Cache {
     ) -> io::Result<String> {
         self.add_root(|root| {
             let mut tree = Tree::create(root)?;
-            Ok((fill(&mut tree)?, Description { extent: tree.extent, disk: None }))
+            Ok((
+                fill(&mut tree)?,
+                Description { extent: tree.extent, disk: None, start: tree.start },
+            ))
         })
     }
 
@@ -122,7 +137,10 @@ impl Cache {
     ) -> io::Result<String> {
         self.add_root(|root| {
             let (digest, bytes) = fill(&files::create_private(root)?)?;
-            Ok((digest, Description { extent: Extent { bytes, files: 1 }, disk: Some(format) }))
+            Ok((
+                digest,
+                Description { extent: Extent { bytes, files: 1 }, disk: Some(format), start: None },
+            ))
         })
     }
 

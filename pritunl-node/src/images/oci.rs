@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, Read};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::cache::Cache;
@@ -46,6 +46,21 @@ struct Descriptor {
 struct Platform {
     os: String,
     architecture: String,
+}
+
+#[derive(Deserialize)]
+struct Configuration {
+    #[serde(flatten)]
+    platform: Platform,
+    config: Option<Start>,
+}
+
+/// What a container of the image would start with.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub(super) struct Start {
+    pub(super) env: Option<Vec<String>>,
+    pub(super) working_dir: Option<String>,
 }
 
 impl Platform {
@@ -136,11 +151,12 @@ pub(super) fn fetch(
     let total = layers.iter().fold(0, |sum, it| it.size.saturating_add(sum));
     let is_new = cache.add_once(&digest, |tree| {
         let config = read_small(config.open(source, &PullProgress::default())?)?;
-        let platform: Platform = serde_json::from_slice(&config)
+        let Configuration { platform, config } = serde_json::from_slice(&config)
             .map_err(|error| invalid(format!("its configuration is malformed: {error}")))?;
         if !platform.is_ours() {
             return Err(wrong_platform([&platform].into_iter()));
         }
+        tree.start = config;
         progress.begin(total);
         layers.iter().try_for_each(|it| {
             let applied =

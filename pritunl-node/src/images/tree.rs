@@ -36,6 +36,7 @@ pub(super) struct Extent {
 pub(super) struct Tree {
     root: File,
     pub(super) extent: Extent,
+    pub(super) start: Option<super::oci::Start>,
     /// The inodes that this layer has written, which its whiteouts spare. The first has none.
     fresh: Option<HashSet<u64>>,
     buffer: Vec<u8>,
@@ -108,7 +109,7 @@ impl Tree {
         fs::create_dir(path)?;
         fs::set_permissions(path, Permissions::from_mode(0o755))?;
         let (root, buffer) = (File::open(path)?, vec![0; 256 << 10]);
-        Ok(Self { root, extent: Extent::default(), fresh: None, buffer })
+        Ok(Self { root, extent: Extent::default(), start: None, fresh: None, buffer })
     }
 
     pub(super) fn end_layer(&mut self) {

@@ -206,6 +206,10 @@ impl Supervisor {
         }
         self.progress.send_replace(Progress { starting: true, ..Progress::default() });
         machine.image = self.fetch_image(&deployment).await?;
+        if let Some(image) = machine.image.as_ref().filter(|_| deployment.run.is_some()) {
+            (boot.environment, boot.directory) =
+                (image.environment.clone(), image.directory.clone());
+        }
         let Services { runtime, network, storage, .. } = &self.services;
         machine.volumes = storage.volumes(&deployment).await.map_err(|error| chain(&error))?;
         for volume in &machine.volumes {

@@ -49,9 +49,13 @@ impl Supervisor {
     }
 
     /// `None` leaves a run that has not begun to the next daemon, or to the verdict that it has.
-    async fn see_through(&mut self, adopted: Option<Box<dyn Guest>>) -> Option<Verdict> {
+    async fn see_through(&mut self, mut adopted: Option<Box<dyn Guest>>) -> Option<Verdict> {
         let (id, control) = (self.orders.borrow().deployment.id, self.services.control.clone());
         let has_begun = control.world().run_in(id).is_some_and(|it| it.started.is_some());
+        // One that has not begun was never told what to mount, and has nothing to lose.
+        if let Some(guest) = adopted.take_if(|_| !has_begun) {
+            guest.finish().await;
+        }
         let (guest, boot) = match adopted {
             Some(guest) => (guest, self.orders.borrow().boot.clone()),
             None if has_begun => return cancelled("its guest was gone when its daemon started"),

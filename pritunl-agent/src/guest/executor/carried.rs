@@ -61,6 +61,16 @@ impl Carried {
         }));
     }
 
+    pub(in crate::guest) fn start_as(&mut self, boot: &crate::Boot) {
+        let pairs = boot.environment.iter().filter_map(|it| it.split_once('='));
+        let directory = boot.directory.as_deref().unwrap_or_default();
+        self.update(
+            directory.as_bytes(),
+            pairs.map(|(name, value)| (name.into(), value.into())),
+            |_| false,
+        );
+    }
+
     /// Only what differs, so that a block's own changes to the rest stay.
     pub(super) fn provide(
         &mut self,

@@ -141,6 +141,7 @@ impl Supervisor {
 
     fn boot(&mut self, boot: &Boot, assignment: Assignment) {
         let mut executor = ProcessExecutor::new(STATE_DIRECTORY);
+        executor.carried.start_as(boot);
         match (self.set_up)(boot) {
             Ok(problems) => problems.iter().for_each(|problem| executor.note(problem)),
             Err(error) => {
