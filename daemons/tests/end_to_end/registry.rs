@@ -223,7 +223,7 @@ fn a_manifests_image_is_pulled_with_its_service_accounts_login() {
     let unit = |name: &str, more: &str| {
         format!(
             "apiVersion: kubirds.com/v1\nkind: Unit\nmetadata: {{name: {name}}}\nspec:\n  {more}\n  schedule: daily\n  startDate: 2999-01-01\n  \
-            image: {{name: '{TINY}:stable', pullPolicy: Always, command: 'cat ${{FILE:-/etc/issue}} || echo $PWD'}}\n---\n"
+            image: {{name: '{TINY}:stable', pullPolicy: Always, command: 'cat ${{FILE:-/etc/release}}; echo :$FILE'}}\n---\n"
         )
     };
     let account = r#"{apiVersion: v1, kind: ServiceAccount, metadata: {name: puller}, imagePullSecrets: [{name: login}]}
@@ -240,8 +240,8 @@ stringData:
         unit("known", "serviceAccountName: puller") + &unit("stranger", "") + account,
     );
     lab.pods("up checks.yaml --detach").ok();
-    assert_eq!(lab.pods("run default:known").ok(), "one\n");
+    assert_eq!(lab.pods("run default:known").ok(), "one:release\n");
     lab.pods("run stranger").fails(&["cannot start", TINY]);
     push(&lab, "--dest-creds 'ada:open sesame'", "two", "stable");
-    assert!(lab.pods("run known").ok().ends_with("/root\n"));
+    assert_eq!(lab.pods("run known").ok(), "two:\n");
 }

@@ -54,8 +54,11 @@ impl Planner {
             if run.verdict.is_none() {
                 run.verdict = self.judge(&mut run, duty);
             }
-            if run.verdict.is_none() && run.deployment.is_none() && is_next {
-                run.verdict = self.seat(unit, &mut run).err();
+            match run.verdict.is_none() && run.deployment.is_none() {
+                true if is_next => run.verdict = self.seat(unit, &mut run).err(),
+                // An edit of `overlap` can send it back to wait its turn.
+                true => (run.deadline, run.waiting) = (None, None),
+                false => {}
             }
             if run.verdict.is_some() {
                 self.wind_up(unit, duty, &mut run, agenda);

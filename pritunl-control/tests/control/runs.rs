@@ -363,3 +363,20 @@ async fn of_a_lost_nodes_runs_only_one_that_has_not_begun_goes_elsewhere() {
     assert!(!heir.control.run_begins(booting).await.unwrap());
     assert!(heir.control.run_begins(moved).await.unwrap());
 }
+
+#[tokio::test]
+async fn a_run_that_is_sent_back_to_wait_its_turn_gets_its_patience_anew() {
+    let rig = Rig::new().await;
+    let mut offer = NodeOffer::new("local", "local", "sandbox");
+    offer.capacity = 1;
+    rig.control.register_node(offer).await.unwrap();
+    apply(&rig.control, [job("overlap: allow")]).await;
+    for _ in 0..2 {
+        rig.control.run("acme", "check").await.unwrap();
+    }
+    assert!(rig.runs("check")[1].waiting.is_some());
+    apply(&rig.control, [job("overlap: skip")]).await;
+    assert_eq!(rig.runs("check")[1].waiting, None);
+    rig.at(6000).await;
+    assert_eq!([rig.end(0).await, rig.end(0).await], [["check"]; 2]);
+}
