@@ -19,19 +19,10 @@ const WITH_FEATURES: [&str; 7] = [
     "pritunl-api",
 ];
 
-/// CI runs these on sandboxes only, as they boot many guests and the rig is slow.
-const SLOW_ON_MICROVMS: [&str; 8] = [
-    "builds::",
-    "changes::",
-    "database::",
-    "disks::",
-    "images::",
-    "recovery::",
-    "runs::",
-    "systemd::",
-];
-/// Full machines are emulated, so CI has time for only these.
-const QUICK_ON_QEMU: [&str; 3] = ["machines::", "::exec_passes", "::guests_outlive"];
+/// Virtual machines are emulated, so CI has time for only these. It runs the rest on sandboxes.
+const QUICK_ON_MICROVMS: [&str; 4] =
+    ["example::", "monitor::", "::a_machine_has_its_size", "::guests_outlive"];
+const QUICK_ON_QEMU: [&str; 3] = ["::a_unit_that_asks", "::exec_passes", "::guests_outlive"];
 /// These need what only the rig's kernel is sure to have: the device mapper, and cgroup v2.
 const ENCRYPTION: &str = "disks::an_encrypted_disk";
 const LIMITS: &str = "sandbox::limits";
@@ -56,9 +47,11 @@ pub(crate) fn ci(shell: &Shell) -> Result<()> {
             .map(|it| shell.set_var("PODS_QEMU_KERNEL", it.generic()))
     })?;
     cmd!(shell, "cargo test --locked --workspace --test qemu -- {QUICK_ON_QEMU...}").run()?;
-    let quick = SLOW_ON_MICROVMS.map(|it| ["--skip", it]).concat();
-    let suites =
-        [Suite { target: "microvm", options: &quick }, Suite { target: "guests", options: &[] }];
+
+    let suites = [
+        Suite { target: "microvm", options: &QUICK_ON_MICROVMS },
+        Suite { target: "guests", options: &[] },
+    ];
     kvm_tests::run(shell, &suites)
 }
 
@@ -71,8 +64,9 @@ pub(crate) fn slow(shell: &Shell) -> Result<()> {
     shell.set_var("PODS_TEST_CLOUD_DISK", debian_image::cloud_disk(shell)?);
     let rest = QUICK_ON_QEMU.map(|it| ["--skip", it]).concat();
     cmd!(shell, "cargo test --locked --release --package pods --test qemu -- {rest...}").run()?;
+    let rest = QUICK_ON_MICROVMS.map(|it| ["--skip", it]).concat();
     let suites = [
-        Suite { target: "microvm", options: &SLOW_ON_MICROVMS },
+        Suite { target: "microvm", options: &rest },
         Suite { target: "end_to_end", options: &[LIMITS, ENCRYPTION] },
     ];
     kvm_tests::run(shell, &suites)
