@@ -6,7 +6,8 @@ use pritunl_control::{
 use pritunl_spec::{SourceFile, Values};
 use serde_json::{Value, json};
 
-use crate::{changes, converge, converge_as, edited, fresh, get, live, resources, unit};
+use crate::cluster::{offer, with_nodes};
+use crate::{apply, changes, converge, converge_as, edited, fresh, get, live, resources, unit};
 
 const FORM: &str = r#"
 name: wiki
@@ -193,4 +194,42 @@ async fn outputs_reach_services_and_the_usage_text_and_go_with_their_pod() {
     control.remove_template("acme", "wiki").await.unwrap();
     let left = serde_json::to_string(&control.backup().await.unwrap()).unwrap();
     assert!(["template/", "installation/", "outputs/"].iter().all(|it| !left.contains(it)));
+}
+
+#[tokio::test]
+async fn cloud_parameters_name_what_exists_and_the_key_reaches_the_guests() {
+    let control = with_nodes([offer("a")]).await;
+    let declared = resources(
+        "kind: disk\nname: data\nsize: 5\n---\nkind: block\nname: pool\nnetwork: 203.0.113.0/28\n---\n\
+        kind: address\nname: front\nblock: +/block/pool",
+    );
+    apply(&control, [declared, unit("db", 1, "")]).await;
+    let mut source = template("addresses: ['+/address/{{ ip }}']");
+    source.files[0].text =
+        "name: wiki\nparameters:\n- {name: replicas, kind: integer, default: 1}\n\
+        - {name: ip, kind: cloud.ip}\n- {name: host, kind: cloud.machine}\n\
+        - {name: disk, kind: cloud.volume, options: {min_size: 5}}\n\
+        - {name: big, kind: cloud.volume, required: false, options: {min_size: 6}}"
+            .to_owned();
+    let key = "ssh-ed25519 AAAAC3Nz user";
+    source.settings = settings(json!({"ip": "front", "host": "db/0", "disk": "data"}));
+    source.settings.ssh_key = Some(format!("{key}\r\n"));
+    // The second time, the address is held, but by this pod.
+    for _ in 0..2 {
+        control.apply("acme", &source).await.unwrap();
+    }
+    assert_eq!(control.world().ssh_keys(&live(&control, "web")[0]), [key]);
+    assert_eq!(control.world().ssh_keys(&live(&control, "db")[0]), [""; 0]);
+
+    source.name = "other".to_owned();
+    source.settings.parameters =
+        values(json!({"ip": "front", "host": "db/1", "disk": "none", "big": "data"}));
+    let said = control.apply("acme", &source).await.unwrap_err().to_string();
+    let expected = [
+        "`big` must name a disk of at least 6 GiB",
+        "`disk` must name a disk that exists",
+        "`host` must name a machine that exists",
+        "`ip` must name an address that is free",
+    ];
+    assert_eq!(Vec::from_iter(said.lines().skip(1)), expected);
 }
