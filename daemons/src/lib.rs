@@ -1,4 +1,7 @@
 //! The `pods` command line, the `podsd` daemon and the `pods-cni` plugin: arguments, wiring and printing.
+//!
+//! A program that embeds the whole platform needs two things from here beside the libraries: the
+//! static programs that run guests, and [`server`]. `examples/whole_platform.rs` is one.
 
 mod cli;
 mod daemon;
@@ -8,6 +11,13 @@ mod membership;
 use std::process::ExitCode;
 
 use clap::Parser;
+
+pub use self::daemon::server;
+
+/// `pci`, the guests' agent, for [`pritunl_node::StaticProgram::install`].
+pub static AGENT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/pci"));
+/// `pods-monitor`, which runs a microVM, for the same.
+pub static MONITOR: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/pods-monitor"));
 
 /// The `pods` program.
 #[doc(hidden)]

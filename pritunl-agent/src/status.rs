@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 /// News from a guest.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
+#[expect(clippy::large_enum_variant, reason = "few wait at a time")]
 pub enum Event {
     /// Its status changed, or the host has just attached.
     Status(Status),
@@ -79,6 +80,16 @@ pub struct Status {
     /// What `pci output` has set in this boot, each as JSON text.
     #[serde(default)]
     pub outputs: BTreeMap<String, Sensitive>,
+    /// The line of each block that has finished, and the milliseconds that its last run took. Only
+    /// those of `initial` blocks outlast a reboot.
+    #[serde(default)]
+    pub durations: Vec<(u32, u64)>,
+    /// The newest request for the `test` blocks that has been answered.
+    #[serde(default)]
+    pub tests: u64,
+    /// The `test` blocks that failed then. They do not count against its health.
+    #[serde(default)]
+    pub test_failures: Vec<Failure>,
 }
 
 impl Status {

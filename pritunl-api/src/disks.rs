@@ -11,15 +11,17 @@ use futures_util::{StreamExt, TryStreamExt};
 use jiff::Timestamp;
 use pritunl_control::{DiskForm, Id};
 use pritunl_spec::Filesystem;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Problem;
+use crate::wire::Time;
 
 /// A disk's contents on their way. One that ends in an error was cut short.
 pub type ByteStream = BoxStream<'static, io::Result<Bytes>>;
 
 /// One persistent disk.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct DiskStatus {
     /// Its id.
@@ -53,12 +55,13 @@ pub struct DiskStatus {
 }
 
 /// A copy of a disk.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Snapshot {
     /// Unique among the disk's.
     pub name: String,
     /// When it was taken.
+    #[schemars(with = "Time")]
     pub created: Timestamp,
 }
 

@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 use async_trait::async_trait;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, future};
-use pritunl_control::Id;
+use pritunl_control::{BlockResult, Consumption, Id};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::{ExecInput, ExecOutput, ExecRequest, LogLine, LogOptions, Problem};
@@ -34,11 +34,30 @@ pub trait Guests: Send + Sync {
         Err(Problem::new("no_screen", "it has no screen"))
     }
 
+    /// How each of a deployment's blocks last went.
+    async fn blocks(&self, _deployment: Id) -> Result<Vec<BlockResult>, Problem> {
+        Err(unsupported())
+    }
+
+    /// Runs a deployment's `test` blocks, and says how each went.
+    async fn test(&self, _deployment: Id) -> Result<Vec<BlockResult>, Problem> {
+        Err(unsupported())
+    }
+
+    /// What a deployment uses of its node.
+    async fn consumption(&self, _deployment: Id) -> Result<Consumption, Problem> {
+        Err(unsupported())
+    }
+
     /// Waits until firewalls and views show the control plane's state at this revision.
     async fn caught_up(&self, revision: u64);
 
     /// Waits until no guest has a reload running or due.
     async fn settled(&self);
+}
+
+fn unsupported() -> Problem {
+    Problem::new("unsupported", "this daemon cannot tell")
 }
 
 /// A connection to a VNC server that asks for no password.

@@ -8,12 +8,14 @@ use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
 use jiff::Timestamp;
 use pritunl_control::WantedImage;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::wire::Time;
 use crate::{ByteStream, Problem};
 
 /// An image that an organisation has pulled or imported.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Image {
     /// Its place in a registry, or the name that it was imported under.
@@ -23,6 +25,7 @@ pub struct Image {
     /// The size of the files in its layers.
     pub bytes: u64,
     /// When it was last pulled or imported.
+    #[schemars(with = "Time")]
     pub fetched: Timestamp,
 }
 
@@ -34,7 +37,7 @@ impl Image {
 }
 
 /// What a file to import is.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ImageFormat {
@@ -49,7 +52,7 @@ pub enum ImageFormat {
 }
 
 /// News of a pull. The last is `Done` or `Failed`.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum PullEvent {

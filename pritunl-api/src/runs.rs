@@ -3,10 +3,13 @@
 use std::fmt;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::wire::Time;
+
 /// What is known of a job, a reactor or an inhibitor.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct DutyStatus {
@@ -17,10 +20,12 @@ pub struct DutyStatus {
     /// The result of its last complete run. Cancelled runs do not count.
     pub last_state: RunState,
     /// When that was seen.
+    #[schemars(with = "Option<Time>")]
     pub last_state_seen: Option<Timestamp>,
     /// `Pending` and `Completed`, once it has had a run.
     pub conditions: Vec<Condition>,
     /// A job's next occurrence.
+    #[schemars(with = "Option<Time>")]
     pub next_run: Option<Timestamp>,
     /// How many runs it has had.
     pub run_count: u64,
@@ -29,16 +34,17 @@ pub struct DutyStatus {
 }
 
 /// Whether a job, a reactor or an inhibitor takes effect.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
-#[allow(missing_docs)]
 pub enum Admission {
+    /// It does.
     Accepted,
+    /// It does not, for the reasons that are given.
     Rejected,
 }
 
 /// How a run is doing.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub enum RunState {
     /// There has been none with a result.
@@ -56,7 +62,7 @@ pub enum RunState {
 }
 
 /// Something that a client can wait for.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Condition {
@@ -65,11 +71,12 @@ pub struct Condition {
     /// `True` or `False`.
     pub status: String,
     /// When that last changed.
+    #[schemars(with = "Time")]
     pub last_transition_time: Timestamp,
 }
 
 /// A job or a reactor at one moment.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Runs {
     /// Rises with every change.
@@ -79,10 +86,13 @@ pub struct Runs {
     pub status: DutyStatus,
     /// Those that are going or are kept, oldest first.
     pub runs: Vec<Run>,
+    /// The `cursor` of the next page, if there is one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next: Option<String>,
 }
 
 /// One run.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Run {
@@ -95,16 +105,20 @@ pub struct Run {
     /// What it waits for, or why it did not succeed.
     pub detail: Option<String>,
     /// The occurrence that it is for, if a schedule asked.
+    #[schemars(with = "Option<Time>")]
     pub occurrence: Option<Timestamp>,
     /// The run that it reacts to, as `POD:UNIT#NUMBER`.
     pub trigger: Option<String>,
     /// The id of its guest, while there is one.
     pub deployment: Option<String>,
     /// When it was asked for.
+    #[schemars(with = "Time")]
     pub created: Timestamp,
     /// When its guest was started.
+    #[schemars(with = "Option<Time>")]
     pub started: Option<Timestamp>,
     /// When its guest was gone and its reactors had run.
+    #[schemars(with = "Option<Time>")]
     pub completed: Option<Timestamp>,
     /// The last 2,048 bytes that its blocks printed, once it has ended.
     pub output: String,

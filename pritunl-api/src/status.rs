@@ -4,12 +4,15 @@ use std::fmt;
 use std::net::IpAddr;
 
 use jiff::Timestamp;
-use pritunl_control::{RolloutState, Strategy};
+use pritunl_control::{RolloutState, Strategy, Tally};
 use pritunl_spec::{NodePort, UnitKind};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::wire::Time;
+
 /// An organisation's units at one moment.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Status {
     /// Who answered.
@@ -31,7 +34,7 @@ impl Status {
 }
 
 /// What is wrong with a resource.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Trouble {
     /// Its kind, such as `domain`.
@@ -41,11 +44,12 @@ pub struct Trouble {
     /// What last went wrong.
     pub message: String,
     /// When it stopped working.
+    #[schemars(with = "Time")]
     pub since: Timestamp,
 }
 
 /// The process that serves the API.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Daemon {
     /// Its process id.
@@ -74,8 +78,36 @@ impl Daemon {
     }
 }
 
+/// A pod.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct PodStatus {
+    /// Its name.
+    pub name: String,
+    /// Rises whenever what is asked of it changes. A request with `If-Match` must name this.
+    pub revision: u64,
+    /// What it is deployed from, if it is an appliance.
+    pub template: Option<String>,
+    /// Whether it goes with its last deployment.
+    pub deleting: bool,
+    /// How its deployments are doing.
+    pub tally: Tally,
+}
+
+/// What has changed in an organisation since the last update.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Update {
+    /// The revision that it leads to.
+    pub revision: u64,
+    /// The pods in which anything has changed.
+    pub pods: Vec<String>,
+    /// What has happened to their units, oldest first.
+    pub events: Vec<crate::Event>,
+}
+
 /// A unit and its deployments.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct UnitStatus {
     /// Its id.
@@ -99,12 +131,16 @@ pub struct UnitStatus {
     /// What is known of it, if it is a job, a reactor or an inhibitor.
     #[serde(flatten)]
     pub duty: Option<crate::DutyStatus>,
+    /// How its deployments are doing, all of them.
+    pub tally: Tally,
+    /// Its pod's [revision](crate::PodStatus::revision).
+    pub pod_revision: u64,
     /// Oldest first.
     pub deployments: Vec<DeploymentStatus>,
 }
 
 /// A unit's latest rollout.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct RolloutStatus {
     /// How far it has come.
@@ -118,13 +154,15 @@ pub struct RolloutStatus {
 }
 
 /// One deployment.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct DeploymentStatus {
     /// Its id.
     pub id: String,
     /// What commands call it now, such as `web/1`.
     pub name: String,
+    /// Its unit, as `POD:UNIT`.
+    pub unit: String,
     /// The name of its node.
     pub node: String,
     /// Its runtime.
@@ -166,12 +204,21 @@ pub struct DeploymentStatus {
     pub by_hand: bool,
     /// Whether it is its unit's primary.
     pub primary: bool,
+    /// When it was planned.
+    #[schemars(with = "Time")]
+    pub created: Timestamp,
+    /// How many processors it may use.
+    pub processors: u32,
+    /// How much memory it may use, in MiB.
+    pub memory: u32,
+    /// Whether it has a screen to connect to.
+    pub screen: bool,
     /// The parts of its commit that take effect only when it next boots.
     pub awaiting_reboot: Vec<String>,
 }
 
 /// Whether a deployment has been started yet.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum State {
@@ -184,7 +231,7 @@ pub enum State {
 }
 
 /// A deployment's health.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Health {
@@ -197,7 +244,7 @@ pub enum Health {
 }
 
 /// What waiting for a deployment would bring.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Outlook {

@@ -1,12 +1,15 @@
 //! The bodies of requests and replies.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use pritunl_control::{RolloutOptions, Settings};
 use pritunl_spec::{Attachment, Diagnostic, GuestFile, SourceFile};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// A pod's files, to apply or to plan.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct PodUpload {
     /// Its Markdown files, `resources.yaml`, `appliance.yaml` and manifests.
@@ -34,8 +37,20 @@ impl PodUpload {
     }
 }
 
+/// A unit's file as it was last applied, to edit and to apply again.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct UnitSource {
+    /// Its pod.
+    pub pod: String,
+    /// That pod's [revision](crate::PodStatus::revision).
+    pub revision: u64,
+    /// Its one file, and those that it ships.
+    pub upload: PodUpload,
+}
+
 /// What a request did, or in a plan would do.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Outcome {
     /// Each change, in order. Empty if all was as wanted already.
@@ -56,7 +71,7 @@ pub struct Outcome {
 }
 
 /// One change.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Change {
     /// `create`, `update`, `destroy`, `reboot`, `retry`, `migrate`, `archive` or `restore`.
@@ -70,7 +85,7 @@ pub struct Change {
 }
 
 /// A diagnostic, and the file that it is about.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Finding {
     /// The path that the file was sent with.
@@ -81,7 +96,7 @@ pub struct Finding {
 }
 
 /// The body of every reply that is an error.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema, thiserror::Error)]
 #[error("{message}")]
 #[non_exhaustive]
 pub struct Problem {
@@ -93,12 +108,16 @@ pub struct Problem {
     /// The errors and warnings in a pod's files.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub findings: Vec<Finding>,
+    /// What is wrong with each of an appliance's parameters.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub parameters: BTreeMap<String, String>,
 }
 
 impl Problem {
     /// A problem that is about no file.
     pub fn new(code: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { code: code.into(), message: message.into(), findings: Vec::new() }
+        let (findings, parameters) = Default::default();
+        Self { code: code.into(), message: message.into(), findings, parameters }
     }
 
     #[cfg(any(feature = "client", feature = "server"))]
@@ -109,15 +128,18 @@ impl Problem {
 }
 
 /// A unit's history.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Commits {
     /// Oldest first.
     pub commits: Vec<Commit>,
+    /// The `cursor` of the next page, if there is one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next: Option<String>,
 }
 
 /// One version of a unit's file.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Commit {
     /// The commit id.
@@ -125,6 +147,7 @@ pub struct Commit {
     /// Its place in the history, from 1.
     pub index: u32,
     /// When it was applied.
+    #[schemars(with = "Time")]
     pub created: Timestamp,
     /// Whether it is the one that new deployments get.
     pub default: bool,
@@ -133,7 +156,7 @@ pub struct Commit {
 }
 
 /// All that is in a commit.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct CommitContents {
     /// The commit id.
@@ -147,11 +170,14 @@ pub struct CommitContents {
 }
 
 /// One line of a unit's history.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Event {
     /// When it happened.
+    #[schemars(with = "Time")]
     pub time: Timestamp,
+    /// Its unit's pod.
+    pub pod: String,
     /// The unit, or what its deployment was called then.
     pub subject: String,
     /// The id of that deployment.
@@ -161,7 +187,7 @@ pub struct Event {
 }
 
 /// Which of a deployment's logs to read. The default is all that there are now.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct LogOptions {
@@ -174,10 +200,11 @@ pub struct LogOptions {
 }
 
 /// One line that a deployment printed.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct LogLine {
     /// When its node received it.
+    #[schemars(with = "Time")]
     pub time: Timestamp,
     /// What printed it: a block such as `initial:12`, a service, a journal input, `pci` or `node`.
     pub source: String,
@@ -192,67 +219,15 @@ impl LogLine {
     }
 }
 
-#[cfg(any(feature = "client", feature = "server"))]
-pub(crate) use self::small::*;
+/// The schema of a [`Timestamp`].
+pub(crate) struct Time;
 
-/// The bodies that the client's methods take apart or put together.
-#[cfg(any(feature = "client", feature = "server"))]
-mod small {
-    use serde::{Deserialize, Serialize};
-
-    macro_rules! bodies {
-        ($($name:ident { $($field:ident: $kind:ty),* })*) => {$(
-            #[derive(Debug, Serialize, Deserialize)]
-            pub(crate) struct $name { $(pub(crate) $field: $kind),* }
-        )*};
+impl JsonSchema for Time {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Time".into()
     }
 
-    /// Nothing is left out or misspelt, as that could grant more than was meant.
-    #[derive(Debug, Serialize, Deserialize)]
-    #[serde(deny_unknown_fields)]
-    pub(crate) struct Grant {
-        #[serde(deserialize_with = "Option::deserialize")]
-        pub(crate) organization: Option<String>,
-        pub(crate) read_only: bool,
-    }
-
-    #[derive(Serialize, Deserialize)]
-    pub(crate) struct Registration {
-        #[serde(flatten)]
-        pub(crate) upload: crate::PodUpload,
-        #[serde(default)]
-        pub(crate) variables: pritunl_spec::Values,
-    }
-
-    #[derive(Default, Serialize, Deserialize)]
-    #[serde(default, deny_unknown_fields)]
-    pub(crate) struct Install {
-        pub(crate) template: Option<String>,
-        pub(crate) settings: crate::Settings,
-    }
-
-    #[derive(Default, Serialize, Deserialize)]
-    #[serde(default, deny_unknown_fields)]
-    pub(crate) struct Patch {
-        pub(crate) settings: crate::Settings,
-        pub(crate) rollout: crate::RolloutOptions,
-    }
-
-    bodies! {
-        TemplateList { templates: Vec<crate::TemplateStatus> }
-        Count { count: u32 }
-        ByHand { commit: Option<String>, count: u32 }
-        Build { commit: Option<String>, tags: Option<Vec<String>> }
-        ToCommit { commit: Option<String> }
-        Tags { tags: Vec<String> }
-        Protection { protected: bool }
-        DiskList { disks: Vec<crate::DiskStatus> }
-        SnapshotList { snapshots: Vec<crate::Snapshot> }
-        ImageList { images: Vec<crate::Image> }
-        NodeList { nodes: Vec<crate::NodeStatus> }
-        TokenList { tokens: Vec<crate::TokenStatus> }
-        NewToken { token: String }
-        Swept { removed: usize }
-        EventList { events: Vec<crate::Event> }
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({"type": "string", "format": "date-time"})
     }
 }

@@ -9,6 +9,7 @@ const FORMAT: u32 = 1;
 
 /// Everything in the store, with secrets still sealed. Disks and guests' roots are not in it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Backup {
     pods_backup: u32,
     key: String,

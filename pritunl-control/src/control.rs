@@ -9,6 +9,7 @@ use pritunl_spec::Diagnostic;
 use tokio::sync::{Mutex, MutexGuard, watch};
 
 use crate::draft::Draft;
+use crate::revisions::Expectation;
 use crate::{
     Blocked, Clock, ControlError, Id, Outcome, PortProbe, SealingKey, Store, StoreError,
     SystemClock, World, codec, defaults,
@@ -20,7 +21,7 @@ const DEFAULT_LEASE: Duration = Duration::from_secs(15);
 ///
 /// Each request is one transaction, planning included: it happens whole or not at all.
 #[derive(Clone)]
-pub struct Control(Arc<Shared>, Mode);
+pub struct Control(Arc<Shared>, Mode, Option<Arc<Expectation>>);
 
 struct Shared {
     settings: ControlBuilder,
@@ -69,6 +70,7 @@ impl ControlBuilder {
         let control = Control(
             Arc::new(Shared { settings: self, world, writing: Mutex::new(()) }),
             Mode::default(),
+            None,
         );
         control.reload().await?;
         let install = |draft: &mut Draft| {
@@ -106,21 +108,33 @@ impl Control {
     /// step of a rollout, taking each batch to become healthy.
     #[must_use]
     pub fn dry_run(&self) -> Self {
-        Self(Arc::clone(&self.0), Mode { is_dry_run: true, ..self.1 })
+        Self(Arc::clone(&self.0), Mode { is_dry_run: true, ..self.1 }, self.2.clone())
     }
 
     /// A handle that refuses to change what all organisations share: nodes, tokens, datacenters,
     /// zones, shapes, blocks and other organisations.
     #[must_use]
     pub fn tenant(&self) -> Self {
-        Self(Arc::clone(&self.0), Mode { is_tenant: true, ..self.1 })
+        Self(Arc::clone(&self.0), Mode { is_tenant: true, ..self.1 }, self.2.clone())
     }
 
     /// A handle whose requests are refused, with the code `not_leader`, unless this node is the
     /// [leader](World::leader) at the moment that they are stored.
     #[must_use]
     pub fn as_leader(&self, node: Id) -> Self {
-        Self(Arc::clone(&self.0), Mode { fence: Some(node), ..self.1 })
+        Self(Arc::clone(&self.0), Mode { fence: Some(node), ..self.1 }, self.2.clone())
+    }
+
+    /// A handle whose requests are refused, with the code `revision_stale`, unless a pod has this
+    /// [revision](crate::Pod::revision) at the moment that they are stored. With 0, it must not exist.
+    #[must_use]
+    pub fn expecting(&self, organization: &str, pod: &str, revision: u64) -> Self {
+        let (organization, pod) = (organization.to_owned(), pod.to_owned());
+        Self(
+            Arc::clone(&self.0),
+            self.1,
+            Some(Arc::new(Expectation { organization, pod, revision })),
+        )
     }
 
     /// The time by its [clock](ControlBuilder::clock).
@@ -179,7 +193,9 @@ impl Control {
                 return Err(ControlError::refused("not_leader", "another node leads now"));
             }
             let mut draft = Draft::new(base.clone(), self.now(), self.seed(&base)?, self.1);
+            self.2.iter().try_for_each(|it| it.check(&base))?;
             request(&mut draft)?;
+            draft.revise_pods(&base);
             let taken = self.taken_ports(&draft).await;
             if !taken.is_empty() {
                 return Err(refuse(&draft, taken));

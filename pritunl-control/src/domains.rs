@@ -81,10 +81,6 @@ impl World {
         names
     }
 
-    pub(crate) fn organizations(&self) -> impl Iterator<Item = &str> {
-        self.indexes.of_kind(None, Kind::Organization).map(|(name, _)| name)
-    }
-
     pub(crate) fn dns_zone(&self, id: Id) -> Option<&DnsZone> {
         zone_of(self.resource(id)?)
     }

@@ -21,6 +21,15 @@ pub enum ControlError {
         /// The reason.
         message: String,
     },
+    /// An appliance refuses its settings.
+    #[error("{message}")]
+    #[non_exhaustive]
+    Parameters {
+        /// All that is wrong, a line each.
+        message: String,
+        /// The same by parameter, each the rest of a sentence that starts with its name.
+        problems: std::collections::BTreeMap<String, String>,
+    },
     /// The store failed.
     #[error(transparent)]
     Store(#[from] StoreError),
@@ -56,6 +65,7 @@ impl ControlError {
             Self::Invalid(_) => "pod_invalid",
             Self::NotFound(_) => "not_found",
             Self::Refused { code, .. } => code,
+            Self::Parameters { .. } => "parameters_invalid",
             Self::Store(_) | Self::Unreadable { .. } | Self::Unwritable(_) => "store_failed",
             Self::Random(_) => "internal",
         }

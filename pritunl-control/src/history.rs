@@ -16,7 +16,8 @@ const KEPT: u64 = 500;
 pub struct Event {
     pub(crate) id: Id,
     pub(crate) unit: Id,
-    pub(crate) sequence: u64,
+    /// Its place among its unit's events, from 0.
+    pub sequence: u64,
     /// When it happened.
     pub time: Timestamp,
     /// The deployment that it is about, if it is not about the whole unit.

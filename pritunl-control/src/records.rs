@@ -26,6 +26,10 @@ pub struct Pod {
     pub name: String,
     /// It has been deleted, and goes with its last unit.
     pub removed: bool,
+    /// Rises whenever what is asked of it changes: a commit, a count, a resource, a parameter or a
+    /// tag. Its deployments' health does not move it.
+    #[serde(default)]
+    pub revision: u64,
 }
 
 impl Pod {

@@ -9,6 +9,7 @@ use crate::Id;
 
 /// How a rollout brings a deployment to its commit.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Strategy {
@@ -20,6 +21,7 @@ pub enum Strategy {
 
 /// What is asked of a rollout. The default goes to the newest commit, one deployment at a time.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct RolloutOptions {
@@ -43,6 +45,7 @@ impl Default for RolloutOptions {
 
 /// How far a rollout has come.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum RolloutState {

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use pritunl_agent::Agent;
+use pritunl_agent::{Agent, Status};
 use pritunl_control::Id;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
+use crate::NodeError;
 use crate::logs::LogSource;
 use crate::orders::Orders;
 
@@ -27,6 +28,16 @@ pub(crate) struct Post {
     pub(crate) logs: LogSource,
 }
 
+impl Post {
+    /// The way to the guest, once that has been sent the present orders.
+    pub(crate) async fn agent(&mut self) -> Result<Agent, NodeError> {
+        let wanted = self.orders.borrow().generation();
+        let decided = |it: &Progress| it.agent.as_ref().map_or(!it.starting, |it| it.1 >= wanted);
+        let progress = self.progress.wait_for(decided).await.ok();
+        progress.and_then(|it| Some(it.agent.clone()?.0)).ok_or(NodeError::NotRunning)
+    }
+}
+
 /// How far a supervisor has got with its orders.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Progress {
@@ -38,6 +49,8 @@ pub(crate) struct Progress {
     pub(crate) reloaded: Option<u64>,
     /// When the guest last answered a ping.
     pub(crate) heard: Option<Instant>,
+    /// What it last said of itself.
+    pub(crate) status: Status,
 }
 
 impl Board {

@@ -32,6 +32,7 @@ pub struct NodeBuilder {
     image_folder: Option<PathBuf>,
     underlay: Option<IpAddr>,
     peers: Option<Arc<dyn Peers>>,
+    opens_ports: bool,
 }
 
 impl Node {
@@ -53,6 +54,7 @@ impl Node {
             image_folder: None,
             underlay: None,
             peers: None,
+            opens_ports: true,
         }
     }
 }
@@ -77,6 +79,12 @@ impl NodeBuilder {
     pub fn node_ports(mut self, ports: PortRanges) -> Self {
         self.offer.node_ports = ports;
         self
+    }
+
+    /// Opens no node port on the host, whatever units ask for. For trying a pod beside a copy of itself.
+    #[must_use]
+    pub fn without_node_ports(self) -> Self {
+        Self { opens_ports: false, ..self }
     }
 
     /// Lets units have persistent disks, which are kept in this store.
@@ -163,6 +171,7 @@ impl NodeBuilder {
             others,
             board,
             reporter,
+            opens_ports: self.opens_ports,
         };
         let reconciler =
             Reconciler::new(control.clone(), id, services.clone(), log_folder, adopted);

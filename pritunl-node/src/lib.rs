@@ -28,6 +28,7 @@ mod board;
 mod builder;
 #[cfg(feature = "qemu")]
 mod choice;
+pub mod conformance;
 mod disks;
 mod error;
 mod files;
@@ -51,6 +52,7 @@ mod publisher;
 mod qemu;
 mod reconciler;
 mod reporter;
+mod results;
 mod runtime;
 #[cfg(feature = "sandbox")]
 mod sandbox;

@@ -122,6 +122,11 @@ impl MemoryGuest {
                     self.0.send_modify(|state| state.assignment = Some(*assignment));
                     guest.send(GuestMessage::Status(status)).await?;
                 }
+                HostMessage::Test(number) => {
+                    let mut status = settled(self.0.borrow().assignment.as_ref()?);
+                    status.tests = number;
+                    guest.send(GuestMessage::Status(status)).await?;
+                }
                 HostMessage::Stop => {
                     guest.send(GuestMessage::Exiting(Exit::PowerOff)).await?;
                     self.end();

@@ -4,15 +4,16 @@ use std::fmt;
 use std::sync::Arc;
 
 use pritunl_agent::{ExecInput, ExecOutput, ExecRequest};
-use pritunl_control::{Control, Id};
+use pritunl_control::{BlockResult, Consumption, Control, Id};
 use pritunl_net::Network;
+use pritunl_spec::Phase;
 use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 
 use crate::board::{Board, Post, Progress};
 use crate::reconciler::Reconciler;
 use crate::supervisor::Services;
-use crate::{Channel, ImageStore, LogReader, NodeError, Runtime, Storage};
+use crate::{Channel, ImageStore, LogReader, NodeError, Runtime, Storage, results};
 
 /// Makes this host match its assignments, on the current tokio runtime.
 ///
@@ -79,12 +80,37 @@ impl Node {
         deployment: Id,
         request: ExecRequest,
     ) -> Result<(ExecInput, ExecOutput), NodeError> {
-        let Post { orders, mut progress, .. } = self.post(deployment).await?;
-        let wanted = orders.borrow().generation();
-        let decided = |it: &Progress| it.agent.as_ref().map_or(!it.starting, |it| it.1 >= wanted);
-        let progress = progress.wait_for(decided).await.map_err(|_| NodeError::NotRunning)?;
-        let (agent, _) = progress.agent.as_ref().ok_or(NodeError::NotRunning)?;
-        Ok(agent.exec(request))
+        Ok(self.post(deployment).await?.agent().await?.exec(request))
+    }
+
+    /// How each of a running deployment's blocks last went, in document order.
+    pub async fn blocks(&self, deployment: Id) -> Result<Vec<BlockResult>, NodeError> {
+        let Post { orders, progress, .. } = self.post(deployment).await?;
+        let progress = progress.borrow();
+        progress.agent.as_ref().ok_or(NodeError::NotRunning)?;
+        Ok(results::of(&orders.borrow().assignment.blocks, &progress.status))
+    }
+
+    /// Runs a deployment's `test` blocks, after any others that are due, and says how each went.
+    pub async fn test(&self, deployment: Id) -> Result<Vec<BlockResult>, NodeError> {
+        let mut post = self.post(deployment).await?;
+        let agent = post.agent().await?;
+        let mut blocks = post.orders.borrow().assignment.blocks.clone();
+        blocks.retain(|it| it.phase == Phase::Test);
+        if blocks.is_empty() {
+            return Ok(Vec::new());
+        }
+        // Callers that come together share a run.
+        let number = post.progress.borrow().status.tests.saturating_add(1);
+        agent.test(number);
+        let is_over = |it: &Progress| it.agent.is_none() || it.status.tests >= number;
+        let progress = post.progress.wait_for(is_over).await.ok().filter(|it| it.agent.is_some());
+        Ok(results::of(&blocks, &progress.ok_or(NodeError::NotRunning)?.status))
+    }
+
+    /// What a running deployment uses of this host.
+    pub async fn consumption(&self, deployment: Id) -> Result<Consumption, NodeError> {
+        self.runtime.consumption(deployment).await
     }
 
     /// Opens a VNC connection to a deployment's screen, which asks for no password.

@@ -3,7 +3,7 @@
 use pritunl_agent::{Assignment, Boot, Interface};
 use pritunl_control::{Awaited, Deployment, World};
 use pritunl_net::{Ipv4Net, Ipv6Net};
-use pritunl_spec::{CloudType, GuestFile, Language, Statement};
+use pritunl_spec::{Block, CloudType, GuestFile, Language, Phase, Statement};
 
 use crate::{Machine, Seed, topology};
 
@@ -40,8 +40,9 @@ impl Orders {
         assignment.stop_timeout = spec.machine.stop_timeout.unwrap_or(assignment.stop_timeout);
         assignment.retries = deployment.retries;
         assignment.is_run = deployment.run.is_some();
-        // In a check, any command that fails must count, and so must the status of the last.
-        for block in assignment.blocks.iter_mut().filter(|_| deployment.run.is_some()) {
+        // In a check or a test, any command that fails must count, and so must the status of the last.
+        let is_strict = |it: &&mut Block| deployment.run.is_some() || it.phase == Phase::Test;
+        for block in assignment.blocks.iter_mut().filter(is_strict) {
             if block.language == Language::Shell && block.service.is_none() {
                 block.code = format!("set -e; {}\nexit\n", block.code);
             }

@@ -108,6 +108,7 @@ impl Reconciler {
     async fn make_network(&mut self, world: &World) -> Obstacles {
         let network = &self.services.network;
         let mut topology = topology::of(world, self.node);
+        topology.node_ports.retain(|_, _| self.services.opens_ports);
         let mut obstacles = Obstacles::default();
         for &(transport, port) in topology.node_ports.keys() {
             if !self.held_ports.contains(&(transport, port))

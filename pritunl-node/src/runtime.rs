@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use async_trait::async_trait;
 use pritunl_agent::Boot;
-use pritunl_control::{Feature, FullMachine, Id};
+use pritunl_control::{Consumption, Feature, FullMachine, Id};
 use pritunl_net::Network;
 use pritunl_spec::{DiskFormat, Filesystem, Sensitive};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -42,6 +42,11 @@ pub trait Runtime: Send + Sync {
     /// Opens a VNC connection to a running machine's screen, which asks for no password.
     async fn screen(&self, _machine: Id) -> Result<Box<dyn Channel>, NodeError> {
         Err(NodeError::Unavailable("it has no screen".to_owned()))
+    }
+
+    /// What a running machine uses of the host.
+    async fn consumption(&self, _machine: Id) -> Result<Consumption, NodeError> {
+        Err(NodeError::Unavailable("its runtime does not measure it".to_owned()))
     }
 
     /// Deletes all that is left of a machine that is not running.

@@ -27,6 +27,8 @@ keywords! {
         Reload = "reload",
         /// Before the deployment stops.
         Stop = "stop",
+        /// When `pods test` asks.
+        Test = "test",
     }
 }
 

@@ -51,6 +51,7 @@ keywords! {
 /// assert_eq!(problem.to_string(), "9:19: error[port_taken]: port 80 is taken");
 /// ```
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Diagnostic {
     /// How bad it is.

@@ -21,6 +21,7 @@ pub struct Shipment {
 
 /// A file of a pod's folder that a unit may ship, read by the caller.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Attachment {
     /// Its path from the pod's folder.
@@ -41,6 +42,7 @@ impl Attachment {
 
 /// A file as a guest gets it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct GuestFile {
     /// Its absolute path.
@@ -60,6 +62,8 @@ impl GuestFile {
 
 /// Bytes that are cheap to clone, and are serialized as Base64.
 #[derive(Clone, PartialEq, Eq)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schema", schemars(with = "String"))]
 pub struct Content(Arc<[u8]>);
 
 impl Content {

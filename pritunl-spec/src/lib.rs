@@ -92,8 +92,8 @@ pub use network::{AddressBlock, CloudNetwork, Connection, Reservation, Route, Su
 pub use parse::{ApplianceFile, parse_appliance, parse_values};
 #[cfg(feature = "parse")]
 pub use parse::{
-    ManifestFile, Namespace, PodFiles, ResourceFile, UnitFile, parse_duration, parse_pod,
-    parse_resources, parse_unit,
+    Completion, CompletionKind, Cursor, ManifestFile, Namespace, PodFiles, ResourceFile, UnitFile,
+    parse_duration, parse_pod, parse_resources, parse_unit, resource_schema, unit_schema,
 };
 pub use plan::{Facts, PlanAction, Statement, StatementError};
 pub use reference::{Kind, Query, Reference, ReferenceError, is_valid_name};

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 /// One file of a pod.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct SourceFile {
     /// The path to show beside its diagnostics. The last part says what sort of file it is.

@@ -222,6 +222,7 @@ keywords! {
 
 /// A port of the node that leads to a port of the guest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct NodePort {
     /// The protocol.

@@ -8,6 +8,7 @@ use xshell::{Shell, cmd};
 /// Each program or folder, and the Debian package that has it.
 pub(crate) const FOR_TESTS: &[(&str, &str)] = &[
     ("busybox", "busybox-static"),
+    ("chromedriver", "chromium-driver"),
     ("cryptsetup", "cryptsetup-bin"),
     ("docker-registry", "docker-registry"),
     ("etcd", "etcd-server"),
@@ -36,7 +37,11 @@ pub(crate) const FOR_TESTS: &[(&str, &str)] = &[
     ("unshare", "util-linux"),
     ("xz", "xz-utils"),
     ("/usr/lib/python3/dist-packages/dateutil", "python3-dateutil"),
+    ("/usr/lib/python3/dist-packages/jsonschema", "python3-jsonschema"),
+    ("/usr/lib/python3/dist-packages/prometheus_client", "python3-prometheus-client"),
+    ("/usr/lib/python3/dist-packages/yaml", "python3-yaml"),
     ("/usr/share/OVMF", "ovmf"),
+    ("/usr/share/novnc/core", "novnc"),
     ("/usr/share/zoneinfo/UTC", "tzdata"),
 ];
 

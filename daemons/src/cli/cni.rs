@@ -21,7 +21,7 @@ use crate::home::HomeArgument;
 /// A container runtime calls it with CNI_COMMAND set.
 #[derive(Debug, Parser)]
 #[command(name = "pods-cni", version)]
-enum Arguments {
+pub(super) enum Arguments {
     /// Print a network's conflist, which is the same on every host; its Nomad stanza goes to standard error
     Config(Box<Config>),
     /// Print the `host_network` stanza for Nomad's clients
@@ -33,7 +33,7 @@ enum Arguments {
 }
 
 #[derive(Debug, clap::Args)]
-struct Config {
+pub(super) struct Config {
     /// The name in Nomad's `mode = "cni/NAME"`
     name: String,
     /// The overlay's addresses, which a new network needs

@@ -7,17 +7,22 @@ mod check;
 mod choice;
 mod cluster;
 pub(crate) mod cni;
+mod console;
 mod copy;
 mod diagnostics;
 mod disk;
 mod doctor;
 mod exec;
+mod generated;
 mod git;
 mod history;
 mod image;
+mod inquiries;
 mod kernel;
 mod listings;
 mod logs;
+mod lsp;
+mod new;
 mod node;
 mod operations;
 mod output;
@@ -27,6 +32,7 @@ mod runs;
 mod schedule;
 mod settings;
 mod source;
+mod test;
 mod token;
 mod up;
 mod vnc;
@@ -63,6 +69,8 @@ pub(crate) struct Arguments {
 
 #[derive(Debug, clap::Subcommand)]
 enum Command {
+    /// Write a pod that serves a page
+    New(new::New),
     /// Validate unit files, manifests, appliances or pod folders, offline
     Check {
         #[arg(required = true, value_name = "PATH")]
@@ -85,6 +93,14 @@ enum Command {
         #[command(flatten)]
         format: Format,
     },
+    /// Serve an editor, by the Language Server Protocol on the standard streams
+    Lsp {
+        /// Taken because editors pass it
+        #[arg(long, hide = true)]
+        stdio: bool,
+    },
+    #[command(flatten)]
+    Generated(generated::Generated),
     /// Act as the daemon of `up` or `down`
     #[command(hide = true)]
     Daemon {
@@ -101,6 +117,10 @@ enum Online {
     Up(Box<up::Up>),
     /// Stop the daemon and its guests; state and disks stay
     Down,
+    /// Bring a pod up in private, run its `{phase=test}` blocks, and remove it again
+    Test(Box<test::Test>),
+    /// Print a link that logs in to the web console
+    Console,
     /// Show what `apply` would change
     Plan {
         #[command(flatten)]
@@ -145,6 +165,10 @@ enum Online {
         #[command(flatten)]
         format: Format,
     },
+    #[command(flatten)]
+    Inquiry(inquiries::Inquiry),
+    /// List who has asked this node for which change
+    Audit(console::Audit),
     /// Manage persistent disks
     #[command(subcommand)]
     Disk(disk::Disk),
@@ -227,6 +251,9 @@ impl Arguments {
         match self.command {
             Command::Check { paths, format } => check::run(&paths, format),
             Command::Schedule(preview) => preview.run(),
+            Command::New(new) => new.run(),
+            Command::Lsp { .. } => lsp::run(),
+            Command::Generated(generated) => generated.run(),
             Command::Kernel(kernel) => kernel.run(&self.home.find()?),
             Command::Doctor { kernel, format } => {
                 doctor::run(kernel.or(self.home.find()?.built_kernel()).as_deref(), format)
@@ -254,7 +281,8 @@ impl Online {
     async fn talk(self, context: &Context) -> Result<ExitCode> {
         let client = context.client();
         match self {
-            // These six have work to do even when no daemon is running.
+            // These seven have work to do even when no daemon is running.
+            Self::Test(test) => return test.run(context).await,
             Self::Up(up) => return up.run(context).await,
             Self::Backup(backup) => backup.run(context).await,
             Self::Cluster(cluster) => cluster.run(context).await,
@@ -264,6 +292,9 @@ impl Online {
                 Credential::Certificate.set(context, &name).await
             }
 
+            Self::Console => console::run(context).await,
+            Self::Audit(audit) => audit.run(&client?).await,
+            Self::Inquiry(inquiry) => return inquiry.run(&client?).await,
             Self::Vnc(vnc) => vnc.run(&client?).await,
             Self::Exec(exec) => return exec.run(&client?).await,
             Self::Logs(logs) => logs.run(&client?).await,

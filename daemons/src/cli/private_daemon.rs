@@ -33,6 +33,15 @@ pub(super) fn act(home: &Home, settings: &Settings, role: Role) -> Result<ExitCo
 
 /// `launcher` is the command that runs this program.
 pub(super) fn start(launcher: Command, home: &Home, settings: &Settings) -> Result<Child> {
+    start_as(Role::Private, launcher, home, settings)
+}
+
+pub(super) fn start_as(
+    role: Role,
+    launcher: Command,
+    home: &Home,
+    settings: &Settings,
+) -> Result<Child> {
     let (ports, lease) = (settings.node_ports.to_string(), settings.lease.to_string());
     let mut arguments = ["--node-ports", &ports, "--zone", &settings.zone, "--lease", &lease]
         .map(OsString::from)
@@ -44,6 +53,7 @@ pub(super) fn start(launcher: Command, home: &Home, settings: &Settings) -> Resu
         ("--kernel", &settings.kernel),
         ("--qemu-kernel", &settings.qemu_kernel),
         ("--tls", &settings.listen.tls),
+        ("--novnc", &Some(settings.console.novnc.clone())),
         ("--etcd-ca", &settings.etcd.etcd_ca),
         ("--etcd-cert", &settings.etcd.etcd_cert),
         ("--etcd-key", &settings.etcd.etcd_key),
@@ -57,12 +67,15 @@ pub(super) fn start(launcher: Command, home: &Home, settings: &Settings) -> Resu
         ("--underlay", settings.underlay.map(|it| it.to_string())),
         ("--memory", settings.memory.map(|it| it.to_string())),
         ("--node", settings.node.clone()),
+        ("--console", settings.console.console.map(|it| it.to_string())),
+        ("--log-level", Some(settings.logging.log_level.to_string())),
         ("--etcd-prefix", Some(settings.etcd.etcd_prefix.clone())),
     ];
     let endpoints = settings.etcd.etcd.iter().map(|it| ("--etcd", Some(it.clone())));
     for (option, value) in options.into_iter().chain(endpoints) {
         arguments.extend(value.into_iter().flat_map(|it| [option.into(), it.into()]));
     }
+    arguments.extend(["--log-format".into(), name(&settings.logging.log_format)]);
     arguments.extend(settings.emulate.then(|| "--emulate".into()));
     for share in &settings.shares {
         arguments.extend(["--share".into(), share.to_string().into()]);
@@ -70,7 +83,7 @@ pub(super) fn start(launcher: Command, home: &Home, settings: &Settings) -> Resu
     for (class, folder) in &settings.disk_classes {
         arguments.extend(["--disk-class".into(), format!("{class}={}", folder.display()).into()]);
     }
-    spawn(launcher, home, Role::Private, &arguments)
+    spawn(launcher, home, role, &arguments)
 }
 
 pub(super) fn this_program() -> Result<Command> {
@@ -91,7 +104,7 @@ fn spawn(mut launcher: Command, home: &Home, role: Role, arguments: &[OsString])
         .arg("--home")
         .arg(home.path())
         .current_dir("/")
-        .stdin(Stdio::null())
+        .stdin(if role == Role::Test { Stdio::piped() } else { Stdio::null() })
         .stdout(Stdio::piped())
         .stderr(File::options().create(true).append(true).open(&log)?)
         .spawn()

@@ -54,7 +54,7 @@ fn condition(text: &str) -> Result<(String, bool), &'static str> {
     }
 }
 
-fn duration(text: &str) -> Result<Duration, &'static str> {
+pub(super) fn duration(text: &str) -> Result<Duration, &'static str> {
     pritunl_spec::parse_duration(text).ok_or("write one such as 90s or 5m")
 }
 

@@ -105,7 +105,7 @@ pub(super) fn appliance(folder: &Path) -> Option<SourceFile> {
 }
 
 /// Editors' hidden files are no part of a pod.
-fn list(folder: &Path) -> Result<Vec<PathBuf>> {
+pub(super) fn list(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut paths = Vec::new();
     for entry in Path::new(".").join(folder).read_dir().with_context(|| cannot_read(folder))? {
         let name = entry?.file_name();

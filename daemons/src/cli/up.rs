@@ -16,7 +16,7 @@ use super::choice::Choice;
 use super::output::{print, tell};
 use super::settings::Given;
 use super::source::Pod;
-use super::{Context, Format, changes, check, logs, private_daemon};
+use super::{Context, Format, changes, check, console, logs, private_daemon};
 use crate::daemon::Settings;
 
 #[derive(Debug, clap::Args)]
@@ -48,7 +48,7 @@ impl Up {
         let work = async {
             let outcome = pod.apply(&client).await?;
             applied = true;
-            self.attend(&client, &pod, &outcome).await
+            self.attend(context, &pod, &outcome).await
         };
         let result = tokio::select! {
             result = work => result.map(|()| ExitCode::SUCCESS),
@@ -86,10 +86,14 @@ impl Up {
         Ok(started)
     }
 
-    async fn attend(&self, client: &Client, pod: &Pod, outcome: &Outcome) -> Result<()> {
+    async fn attend(&self, context: &Context, pod: &Pod, outcome: &Outcome) -> Result<()> {
+        let client = &context.client()?;
         changes::show(outcome, Format { json: false })?;
         let status = changes::wait(client, outcome).await?;
         print_addresses(&status, &pod.name, |_| Ipv4Addr::LOCALHOST.into())?;
+        if let Some(link) = console::link(context).await? {
+            print(format_args!("The console is at {link}"))?;
+        }
         if pod.appliance_name().is_some() {
             print_usage(&client.outputs(&pod.name).await?)?;
         }
@@ -113,7 +117,7 @@ pub(super) fn read_pod(path: &Path, choice: &Choice) -> Result<Pod> {
 }
 
 /// Catches signals from now on, so that none comes between starting the daemon and stopping it.
-fn interruption() -> Result<impl Future<Output = ()>> {
+pub(super) fn interruption() -> Result<impl Future<Output = ()>> {
     let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()];
     let mut signals = kinds.into_iter().map(signal).collect::<Result<Vec<_>, _>>()?;
     Ok(async move { drop(select_all(signals.iter_mut().map(|it| Box::pin(it.recv()))).await) })

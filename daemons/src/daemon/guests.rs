@@ -9,7 +9,7 @@ use pritunl_agent::{self as agent, ExecEvent};
 use pritunl_api::{
     ExecInput, ExecOutput, ExecRequest, Guests, LogLine, LogOptions, Problem, Screen,
 };
-use pritunl_control::Id;
+use pritunl_control::{BlockResult, Consumption, Id};
 use pritunl_node::{Node, NodeError};
 
 pub(super) struct NodeGuests(pub(super) Arc<Node>);
@@ -45,7 +45,15 @@ impl Guests for NodeGuests {
     ) -> Result<BoxStream<'static, Vec<LogLine>>, Problem> {
         let mut reader = self.0.logs(deployment).await.map_err(problem)?;
         options.source.into_iter().for_each(|source| reader.only(source));
-        options.tail.into_iter().for_each(|lines| reader.skip_to_last(lines));
+        if let Some(lines) = options.tail {
+            let skip = move || {
+                reader.skip_to_last(lines);
+                reader
+            };
+            reader = tokio::task::spawn_blocking(skip)
+                .await
+                .map_err(|it| Problem::new("internal", it.to_string()))?;
+        }
         if !options.follow {
             reader.stop_at_present_end();
         }
@@ -58,6 +66,18 @@ impl Guests for NodeGuests {
 
     async fn screen(&self, deployment: Id) -> Result<Box<dyn Screen>, Problem> {
         Ok(Box::new(self.0.screen(deployment).await.map_err(|it| super::problem(it, "no_screen"))?))
+    }
+
+    async fn blocks(&self, deployment: Id) -> Result<Vec<BlockResult>, Problem> {
+        self.0.blocks(deployment).await.map_err(problem)
+    }
+
+    async fn test(&self, deployment: Id) -> Result<Vec<BlockResult>, Problem> {
+        self.0.test(deployment).await.map_err(problem)
+    }
+
+    async fn consumption(&self, deployment: Id) -> Result<Consumption, Problem> {
+        self.0.consumption(deployment).await.map_err(problem)
     }
 
     async fn caught_up(&self, revision: u64) {

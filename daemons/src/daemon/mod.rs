@@ -1,21 +1,22 @@
 //! Composes the crates into a daemon.
 
+pub(crate) mod console;
 mod disks;
 pub(crate) mod etcd;
 mod guests;
 mod images;
 mod listen;
+mod logging;
 mod peers;
+mod settings;
 
 use std::fs::{self, File};
-use std::net::IpAddr;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use pritunl_api::{Daemon, Problem, Server};
-use pritunl_control::{Control, PortRanges, Share};
+use pritunl_control::{Control, ControlBuilder};
 use pritunl_net::LinuxNetwork;
 use pritunl_node::{
     DiskStore, Node, NodeBuilder, NodeError, Preference, Publisher, Qemu, Runtime, Sandbox,
@@ -26,16 +27,14 @@ use tokio::net::UnixListener;
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::disks::NodeDisks;
-use self::etcd::Etcd;
 use self::guests::NodeGuests;
 use self::images::NodeImages;
-use self::listen::{Listen, Tcp};
+use self::listen::Tcp;
 use self::peers::ApiPeers;
+pub(crate) use self::settings::{RuntimeName, Settings};
 use crate::home::{Home, HomeArgument};
 use crate::membership::Membership;
-
-const PCI: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/pci"));
-const MONITOR: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/pods-monitor"));
+use crate::{AGENT, MONITOR};
 
 /// The Pods daemon: runs pods on this host, and serves the API on PODS_HOME/api.sock.
 ///
@@ -52,68 +51,9 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(crate) fn run(self) -> Result<()> {
-        run(&self.home.find()?, &self.settings, Role::Service, || {})
+        let ready = || _ = sd_notify::notify(false, &[sd_notify::NotifyState::Ready]);
+        run(&self.home.find()?, &self.settings, Role::Service, ready)
     }
-}
-
-#[derive(Debug, Clone, clap::Args)]
-pub(crate) struct Settings {
-    /// What guests run on [default: microvm; `pods up` falls back to sandbox]
-    #[arg(long, env = "PODS_RUNTIME", value_name = "RUNTIME")]
-    pub(crate) runtime: Option<RuntimeName>,
-    /// The kernel of microVMs [default: that of `pods kernel build`, else the distribution's]
-    #[arg(long, env = "PODS_KERNEL", value_name = "FILE")]
-    pub(crate) kernel: Option<PathBuf>,
-    /// The kernel of full machines that boot no disk image [default: the distribution's]
-    #[arg(long, env = "PODS_QEMU_KERNEL", value_name = "FILE")]
-    pub(crate) qemu_kernel: Option<PathBuf>,
-    /// Without KVM, run full machines by software emulation
-    #[arg(long, env = "PODS_EMULATE", value_parser = clap::builder::FalseyValueParser::new())]
-    pub(crate) emulate: bool,
-    /// The ports that units may take as node ports, such as 80,443,30000-32767
-    #[arg(long, env = "PODS_NODE_PORTS", value_name = "PORTS", default_value_t)]
-    pub(crate) node_ports: PortRanges,
-    /// The name of this node, which stays what it first was [default: local; in a cluster, the host's]
-    #[arg(long, env = "PODS_NODE", value_name = "NAME")]
-    pub(crate) node: Option<String>,
-    /// The zone that this node is in
-    #[arg(long, env = "PODS_ZONE", default_value = "local")]
-    pub(crate) zone: String,
-    /// A folder that `host_path` mounts may lie in, for one organisation or for all
-    #[arg(long = "share", env = "PODS_SHARES", value_name = "[ORG:]PATH", value_delimiter = ',')]
-    pub(crate) shares: Vec<Share>,
-    /// Where disks of a storage class are kept [default: default=PODS_HOME/disks]
-    #[arg(long = "disk-class", env = "PODS_DISK_CLASSES", value_name = "NAME=PATH", value_delimiter = ',', value_parser = disk_class)]
-    pub(crate) disk_classes: Vec<(String, PathBuf)>,
-    /// The most memory that this node's deployments may be promised together [default: no limit]
-    #[arg(long, env = "PODS_MEMORY", value_name = "MIB")]
-    pub(crate) memory: Option<u64>,
-    #[command(flatten)]
-    pub(crate) listen: Listen,
-    #[command(flatten)]
-    pub(crate) etcd: Etcd,
-    /// This node's address for the overlay [default: that of --listen]
-    #[arg(long, env = "PODS_UNDERLAY", value_name = "ADDRESS", requires = "etcd")]
-    pub(crate) underlay: Option<IpAddr>,
-    /// How long this node may be silent before its deployments are replaced
-    #[arg(long, env = "PODS_LEASE", value_name = "SECONDS", default_value_t = 15, value_parser = clap::value_parser!(u64).range(2..=3600))]
-    pub(crate) lease: u64,
-}
-
-fn disk_class(text: &str) -> Result<(String, PathBuf)> {
-    let class = text.split_once('=').filter(|it| pritunl_spec::is_valid_name(it.0));
-    let (name, folder) = class.context("write NAME=PATH")?;
-    Ok((name.to_owned(), std::path::absolute(folder)?))
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub(crate) enum RuntimeName {
-    /// A virtual machine for each guest, under KVM
-    Microvm,
-    /// Namespaces, cgroups and seccomp on the host's own kernel
-    Sandbox,
-    /// A full machine for each guest, and not only for those that ask
-    Qemu,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -122,6 +62,8 @@ pub(crate) enum Role {
     Service,
     /// The daemon of `pods up`, which takes its guests with it.
     Private,
+    /// The daemon of `pods test`. When its standard input closes, it ends and empties its folder.
+    Test,
     /// Stops what a dead daemon left, and exits.
     CleanUp,
 }
@@ -142,12 +84,13 @@ pub(crate) fn run(
 ) -> Result<()> {
     home.create()?;
     let _lock = home.lock()?;
-    tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
+    settings.logging.start();
+    let settings = &if role == Role::Test { settings.isolated() } else { settings.clone() };
     // Each guest costs a few descriptors.
     let limit = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: limit, maximum: limit })?;
 
-    let agent = StaticProgram::install(&home.join("programs/pci"), PCI)?;
+    let agent = StaticProgram::install(&home.join("programs/pci"), AGENT)?;
     let was_active = home.activity_marker().exists();
     File::create(home.activity_marker())?;
     let namespace = UserNamespace::enter(&home.join("user-namespace.json"), &agent)?;
@@ -162,6 +105,10 @@ pub(crate) fn run(
     if result.as_ref().map_or(!started && !was_active, |left| *left == Left::Nothing) {
         namespace.into_iter().for_each(UserNamespace::release);
         fs::remove_file(home.activity_marker())?;
+        // Only here, in the guests' user namespace, can their files be removed.
+        if role == Role::Test {
+            fs::remove_dir_all(home.path())?;
+        }
     }
     result.map(drop)
 }
@@ -176,6 +123,7 @@ async fn serve(
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let tcp = if role == Role::CleanUp { None } else { settings.listen.open().await? };
+    let console = if role == Role::CleanUp { None } else { settings.console.open().await? };
     let (runtime, reason) = open_runtime(home, settings, role, agent)?;
     let mut daemon = Daemon::new(runtime.name());
     if role == Role::CleanUp && Membership::read(home)?.is_some() {
@@ -183,7 +131,7 @@ async fn serve(
             .await
             .map(|()| Left::Nothing)?);
     }
-    let (control, node) = assemble(home, settings, tcp.as_ref(), runtime, agent).await?;
+    let (control, node) = assemble(home, (settings, role), tcp.as_ref(), runtime, agent).await?;
     if role == Role::CleanUp {
         return Ok(node.clean_up().await.map(|()| Left::Nothing)?);
     }
@@ -196,15 +144,22 @@ async fn serve(
     daemon.runtime_reason = reason;
     daemon.limitations = node.limitations().to_vec();
     daemon.limitations.iter().for_each(|limitation| tracing::warn!("{limitation}"));
-    let server = Server::new(control.clone(), Arc::new(NodeGuests(Arc::clone(&node))), daemon)
-        .with_disks(Arc::new(NodeDisks(node.storage().clone())));
-    let images = node.images().map(|it| Arc::new(NodeImages(it.clone())));
-    let server = images.into_iter().fold(server, |it, images| it.with_images(images));
+    let server = server(&control, &node, daemon).with_audit_trail(home.join("audit"));
+    let server = settings.console.add_to(server.context("cannot open the audit trail")?);
     let name = control.world().node(node.id()).map(|it| it.offer.name.clone()).unwrap_or_default();
     let server = tcp.iter().fold(server, |it, tcp| it.as_node(&name, tcp.identity.clone()));
-    tokio::spawn(Publisher::new(&control, node.id()).run());
+    if role != Role::Test {
+        tokio::spawn(Publisher::new(&control, node.id()).run());
+    }
     tokio::spawn(server.clone().serve(listener));
     tracing::info!("listening on {}", home.join("api.sock").display());
+    if let Some(listener) = console {
+        tracing::info!(
+            "the console is at http://{}; `pods console` logs in",
+            listener.local_addr()?
+        );
+        tokio::spawn(server.clone().serve_loopback(listener)?);
+    }
     if let Some(tcp) = tcp {
         tracing::info!("listening on https://{}", tcp.address);
         tokio::spawn(server.clone().serve_tls(tcp.listener, tcp.identity));
@@ -215,7 +170,9 @@ async fn serve(
     let (follower, member, id) = (control.clone(), control.clone(), node.id());
     let following = tokio::spawn(async move { follower.follow().await });
     let participating = tokio::spawn(async move { member.participate(id).await });
+    let (mut parent, mut nowhere) = (tokio::io::stdin(), tokio::io::sink());
     let left = tokio::select! {
+        _ = tokio::io::copy(&mut parent, &mut nowhere), if role == Role::Test => Left::Nothing,
         () = server.shutdown_requested() => Left::Nothing,
         _ = interrupt.recv() => Left::Nothing,
         _ = terminate.recv() => if role == Role::Service { Left::GuestsRunning } else { Left::Nothing },
@@ -231,6 +188,14 @@ async fn serve(
     }
     fs::remove_file(&socket)?;
     Ok(left)
+}
+
+/// An API server for a control plane, which reaches this node's guests, disks and images.
+pub fn server(control: &Control, node: &Arc<Node>, daemon: Daemon) -> Server {
+    let server = Server::new(control.clone(), Arc::new(NodeGuests(Arc::clone(node))), daemon)
+        .with_disks(Arc::new(NodeDisks(node.storage().clone())));
+    let images = node.images().map(|it| Arc::new(NodeImages(it.clone())));
+    images.into_iter().fold(server, |it, images| it.with_images(images))
 }
 
 /// The control plane's refusals keep their own codes.
@@ -255,7 +220,7 @@ fn open_runtime(
         }
         (_, Some(RuntimeName::Sandbox)) => Preference::Sandbox,
         (_, Some(RuntimeName::Qemu)) => Preference::Qemu,
-        (Role::Private, None) => Preference::Best,
+        (Role::Private | Role::Test, None) => Preference::Best,
         _ => Preference::MicroVm,
     };
     let monitor = StaticProgram::install(&home.join("programs/pods-monitor"), MONITOR)?;
@@ -277,7 +242,7 @@ async fn open_network(home: &Home, agent: &StaticProgram) -> Result<Arc<LinuxNet
 
 async fn assemble(
     home: &Home,
-    settings: &Settings,
+    (settings, role): (&Settings, Role),
     tcp: Option<&Tcp>,
     runtime: Arc<dyn Runtime>,
     agent: &StaticProgram,
@@ -291,9 +256,12 @@ async fn assemble(
     // The network comes last, as it is the first to change the host.
     let network = open_network(home, agent).await?;
     let control = control.lease(Duration::from_secs(settings.lease));
-    let control = control.port_probe(port_probe(network.clone())).open().await?;
-
+    let probe = (role != Role::Test).then(|| port_probe(network.clone()));
+    let control = probe.into_iter().fold(control, ControlBuilder::port_probe).open().await?;
     let mut node = Node::builder(control.clone(), runtime, network, home.join("logs"));
+    if role == Role::Test {
+        node = node.without_node_ports();
+    }
     if let Some(tcp) = tcp {
         node = node.peers(tcp.address, Arc::new(ApiPeers(tcp.identity.clone())));
     }

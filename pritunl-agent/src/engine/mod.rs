@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use pritunl_resolve::View;
-use pritunl_spec::{GuestFile, Sensitive};
+use pritunl_spec::{GuestFile, Phase, Sensitive};
 
 use self::checks::Check;
 use self::executor::Jobs;
@@ -68,6 +68,10 @@ pub struct Engine<E> {
     saved: Option<Progress>,
     /// The failures that a reboot forgets.
     failed: BTreeMap<Key, String>,
+    /// Likewise, the milliseconds that blocks took.
+    took: BTreeMap<Key, u64>,
+    test_queued: Option<u64>,
+    tests_done: u64,
     services: Vec<Service>,
     checks: Vec<Check>,
     followers: Vec<Follower>,
@@ -112,6 +116,9 @@ impl<E: Executor> Engine<E> {
             progress,
             saved,
             failed: BTreeMap::new(),
+            took: BTreeMap::new(),
+            test_queued: None,
+            tests_done: 0,
             services,
             checks: Vec::new(),
             followers: Vec::new(),
@@ -169,6 +176,14 @@ impl<E: Executor> Engine<E> {
         self.advance(now);
     }
 
+    /// Queues a run of the `test` blocks, after which [`Status::tests`] is at least `number`.
+    pub fn test(&mut self, number: u64, now: Instant) {
+        if self.stop.is_none() {
+            self.test_queued = self.test_queued.max(Some(number));
+        }
+        self.advance(now);
+    }
+
     /// Takes in the jobs that have ended, acts on what is due, and starts what comes next.
     pub fn advance(&mut self, now: Instant) {
         loop {
@@ -214,6 +229,14 @@ impl<E: Executor> Engine<E> {
         let failure = |step: &Step| {
             Some(Failure::new(step.block.phase, step.block.line, self.failure(step)?))
         };
+        let (test_failures, failures) =
+            self.steps.iter().filter_map(failure).partition(|it| it.phase == Phase::Test);
+        let duration = |step: &Step| {
+            Some((
+                step.block.line,
+                *self.took.get(&step.key).or(self.progress.took.get(&step.key))?,
+            ))
+        };
         Status {
             stage: match (self.stop, self.booted) {
                 (Some(_), _) => Stage::Stopping,
@@ -224,7 +247,10 @@ impl<E: Executor> Engine<E> {
             settled: self.settled,
             retries: self.retries_done,
             running: self.current.as_ref().map(|it| (it.step.block.phase, it.step.block.line)),
-            failures: self.steps.iter().filter_map(failure).collect(),
+            failures,
+            test_failures,
+            tests: self.tests_done,
+            durations: self.steps.iter().filter_map(duration).collect(),
             services: self.services.iter().map(|service| service.status.clone()).collect(),
             checks: self.checks.iter().map(Check::status).collect(),
             fault: self.fault.clone(),
@@ -298,7 +324,7 @@ impl<E: Executor> Engine<E> {
         while let Some((job, outcome)) = self.jobs.executor.next_ended() {
             any = true;
             if let Some(ended) = self.current.take_if(|current| current.job == job) {
-                self.block_ended(ended, outcome);
+                self.block_ended(ended, outcome, now);
             } else if let Some(service) = self.services.iter_mut().find(|it| it.job() == Some(job))
             {
                 let reason = outcome.err().unwrap_or_else(|| "exit status 0".to_owned());
@@ -324,6 +350,8 @@ impl<E: Executor> Engine<E> {
         let keys: BTreeSet<_> = self.steps.iter().map(|step| step.key).collect();
         self.failed.retain(|key, _| keys.contains(key));
         self.progress.failed.retain(|key, _| keys.contains(key));
+        self.took.retain(|key, _| keys.contains(key));
+        self.progress.took.retain(|key, _| keys.contains(key));
     }
 
     /// A service that a migration removed runs on, but is not brought back once it ends.

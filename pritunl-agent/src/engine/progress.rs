@@ -19,6 +19,9 @@ pub struct Progress {
     pub(super) retries: u64,
     /// The digest of each file that has been shipped, by its path.
     pub(super) files: BTreeMap<String, u64>,
+    /// The milliseconds that each `initial` block took.
+    #[serde(default)]
+    pub(super) took: BTreeMap<Key, u64>,
 }
 
 impl Progress {

@@ -17,6 +17,8 @@ pub(super) struct Run {
     retries: Option<u64>,
     /// The commit that it applies.
     commit: Option<String>,
+    /// The request for tests that it answers.
+    tests: Option<u64>,
 }
 
 /// The block that is running.
@@ -24,6 +26,7 @@ pub(super) struct Run {
 pub(super) struct Current {
     pub job: Job,
     pub step: Step,
+    started: Instant,
     /// When to kill it, and the reason that it then fails with.
     pub limit: Option<(Instant, String)>,
     pub verdict: Verdict,
@@ -41,7 +44,7 @@ pub(super) enum Verdict {
 impl<E: Executor> Engine<E> {
     fn run_of(&self, wanted: impl Fn(&Step) -> bool, retries: Option<u64>) -> Run {
         let steps = self.steps.iter().filter(|step| wanted(step)).cloned().collect();
-        Run { steps, retries, commit: Some(self.commit.clone()) }
+        Run { steps, retries, commit: Some(self.commit.clone()), tests: None }
     }
 
     pub(super) fn boot_run(&self, retries: u64) -> Run {
@@ -62,12 +65,15 @@ impl<E: Executor> Engine<E> {
     /// A retry goes first, as reload blocks may need what the failed ones make.
     fn queued_run(&mut self) -> Option<Run> {
         let run = if take(&mut self.retry_queued) {
-            let retry = self.run_of(|step| self.failure(step).is_some(), Some(self.retries_asked));
+            let has_failed =
+                |it: &Step| it.block.phase != Phase::Test && self.failure(it).is_some();
+            let retry = self.run_of(has_failed, Some(self.retries_asked));
             Run { commit: None, ..retry }
         } else if take(&mut self.reload_queued) {
             self.run_of(|step| step.block.phase == Phase::Reload, None)
         } else {
-            return None;
+            let tests = Some(self.test_queued.take()?);
+            Run { commit: None, tests, ..self.run_of(|it| it.block.phase == Phase::Test, None) }
         };
         if self.fault.is_some() || self.applied.as_ref() != Some(&self.commit) {
             self.ship_files();
@@ -110,33 +116,41 @@ impl<E: Executor> Engine<E> {
         let limit = match (step.block.timeout, self.stop) {
             (Some(timeout), _) => Some((after(now, timeout), timed_out(timeout))),
             (None, Some(Stop::Blocks { until })) if until <= now => {
-                return self.record(&step, Err("no time was left to run it".to_owned()));
+                let reason = "no time was left to run it".to_owned();
+                return self.record(&step, Err(reason), Duration::ZERO);
             }
             (None, Some(Stop::Blocks { until })) => Some((until, timed_out(self.stop_timeout))),
             (None, _) => None,
         };
         match self.jobs.start(&step.block) {
-            Ok(job) => self.current = Some(Current { job, step, limit, verdict: Verdict::Open }),
-            Err(reason) => self.record(&step, Err(reason)),
+            Ok(job) => {
+                self.current =
+                    Some(Current { job, step, started: now, limit, verdict: Verdict::Open })
+            }
+            Err(reason) => self.record(&step, Err(reason), Duration::ZERO),
         }
     }
 
-    pub(super) fn block_ended(&mut self, ended: Current, outcome: Outcome) {
+    pub(super) fn block_ended(&mut self, ended: Current, outcome: Outcome, now: Instant) {
+        let took = now.saturating_duration_since(ended.started);
         match ended.verdict {
-            Verdict::Open => self.record(&ended.step, outcome),
-            Verdict::Failed(reason) => self.record(&ended.step, Err(reason)),
+            Verdict::Open => self.record(&ended.step, outcome, took),
+            Verdict::Failed(reason) => self.record(&ended.step, Err(reason), took),
             Verdict::Interrupted => self.save(),
         }
     }
 
-    fn record(&mut self, step: &Step, outcome: Outcome) {
+    fn record(&mut self, step: &Step, outcome: Outcome, took: Duration) {
         let (phase, line) = (step.block.phase, step.block.line);
         if let Err(reason) = &outcome {
             self.jobs.executor.note(&format!("the {phase} block at line {line} failed: {reason}"));
         }
         self.progress.pending.remove(&step.key);
-        let failures =
-            if phase == Phase::Initial { &mut self.progress.failed } else { &mut self.failed };
+        let (failures, durations) = match phase {
+            Phase::Initial => (&mut self.progress.failed, &mut self.progress.took),
+            _ => (&mut self.failed, &mut self.took),
+        };
+        durations.insert(step.key, took.as_millis().try_into().unwrap_or(u64::MAX));
         match outcome {
             // A migration may have removed the block while it ran.
             Err(reason) if self.steps.iter().any(|it| it.key == step.key) => {
@@ -165,6 +179,7 @@ impl<E: Executor> Engine<E> {
             self.progress.retries = retries;
             self.services.iter_mut().for_each(|service| service.retry(&mut self.jobs, now));
         }
+        self.tests_done = self.tests_done.max(run.tests.unwrap_or(0));
         self.settled = self.covered;
         self.save();
     }

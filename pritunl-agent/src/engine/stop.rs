@@ -34,6 +34,7 @@ impl<E: Executor> Engine<E> {
             self.run = None;
             self.reload_queued = false;
             self.retry_queued = false;
+            self.test_queued = None;
             self.services.iter_mut().for_each(|service| service.retire());
         }
         self.advance(now);

@@ -68,6 +68,11 @@ impl Agent {
         self.connection.send(|outbox| outbox.assign(assignment));
     }
 
+    /// Asks for the `test` blocks to be run, under a number above [`Status::tests`](crate::Status::tests).
+    pub fn test(&self, number: u64) {
+        self.connection.send(|outbox| outbox.push_once(HostMessage::Test(number)));
+    }
+
     /// Asks the guest for an [`Event::Alive`].
     pub fn ping(&self) {
         self.connection.send(|outbox| outbox.push_once(HostMessage::Ping));

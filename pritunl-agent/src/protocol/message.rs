@@ -21,6 +21,8 @@ pub enum HostMessage {
     Assign(Box<Assignment>),
     /// Stop gracefully.
     Stop,
+    /// Run the `test` blocks, and then show this number in [`Status::tests`].
+    Test(u64),
     /// Answer with [`GuestMessage::Alive`].
     Ping,
     /// The claims of the primary slot so far have been recorded, and the view shows it.
@@ -126,22 +128,27 @@ pub fn decode_from_guest(bytes: &[u8]) -> Result<Option<(GuestMessage, usize)>, 
     Ok(Some((message, frame.length())))
 }
 
+fn limit<T>(entries: &mut Vec<T>) {
+    entries.truncate(MAX_ENTRIES);
+    entries.shrink_to_fit();
+}
+
 fn tame(status: &mut Status) {
     if !crate::status::outputs_fit(&status.outputs) {
         status.outputs.clear();
     }
-    status.failures.truncate(MAX_ENTRIES);
-    status.failures.shrink_to_fit();
-    status.services.truncate(MAX_ENTRIES);
-    status.services.shrink_to_fit();
-    status.checks.truncate(MAX_ENTRIES);
-    status.checks.shrink_to_fit();
+    limit(&mut status.failures);
+    limit(&mut status.test_failures);
+    limit(&mut status.durations);
+    limit(&mut status.services);
+    limit(&mut status.checks);
     let checks = status.checks.iter_mut().flat_map(|check| match &mut check.state {
         CheckState::Failing(reason) => vec![&mut check.name, reason],
         _ => vec![&mut check.name],
     });
     let others = checks.chain(&mut status.fault).chain(&mut status.judged);
-    let reasons = status.failures.iter_mut().map(|failure| &mut failure.reason);
+    let failures = status.failures.iter_mut().chain(&mut status.test_failures);
+    let reasons = failures.map(|failure| &mut failure.reason);
     let services = status.services.iter_mut();
     let service_texts = services.flat_map(|s| s.last_exit.iter_mut().chain([&mut s.name]));
     for text in reasons.chain(service_texts).chain(others) {

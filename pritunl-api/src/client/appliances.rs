@@ -4,14 +4,19 @@ use hyper::Method;
 use pritunl_spec::Values;
 
 use super::{Client, ClientError};
-use crate::wire::{Install, Patch, Registration, TemplateList};
-use crate::{Outcome, PodUpload, RolloutOptions, Settings, Summary, TemplateStatus};
+use crate::bodies::{Install, Patch, Registration, TemplateList};
+use crate::{Form, Outcome, PodUpload, RolloutOptions, Settings, Summary, TemplateStatus};
 
 impl Client {
     /// The organisation's templates, by name.
     pub async fn templates(&self) -> Result<Vec<TemplateStatus>, ClientError> {
         let list: TemplateList = self.scoped(Method::GET, &["templates"]).receive().await?;
         Ok(list.templates)
+    }
+
+    /// What to ask of whoever deploys a template.
+    pub async fn form(&self, template: &str) -> Result<Form, ClientError> {
+        self.scoped(Method::GET, &["templates", template]).receive().await
     }
 
     /// Makes these files a template's current revision, and changes its variables.

@@ -5,8 +5,8 @@ use pritunl_spec::Sensitive;
 
 use super::transport::Call;
 use super::{Client, ClientError};
-use crate::wire::{Grant, NewToken, NodeList, TokenList};
-use crate::{NodeStatus, Outcome, TokenStatus};
+use crate::bodies::{Grant, NewToken, NodeList, TokenList};
+use crate::{Caller, Login, NodeStatus, Outcome, TokenStatus};
 
 impl Client {
     /// Every node, by name.
@@ -36,6 +36,16 @@ impl Client {
             .query("revision", Some(revision))
             .receive()
             .await
+    }
+
+    /// Who the daemon takes this client for.
+    pub async fn caller(&self) -> Result<Caller, ClientError> {
+        self.call(Method::GET, &["caller"]).receive().await
+    }
+
+    /// A way into the console, with this client's own rights.
+    pub async fn login(&self) -> Result<Login, ClientError> {
+        self.call(Method::POST, &["logins"]).receive().await
     }
 
     /// Every token, by name.

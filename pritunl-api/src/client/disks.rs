@@ -3,7 +3,7 @@
 use hyper::Method;
 
 use super::{Client, ClientError};
-use crate::wire::{DiskList, Protection, SnapshotList};
+use crate::bodies::{DiskList, Protection, SnapshotList};
 use crate::{ByteStream, DiskStatus, Outcome, Snapshot};
 
 impl Client {

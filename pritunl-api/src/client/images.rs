@@ -4,7 +4,7 @@ use futures_util::TryStreamExt;
 use hyper::Method;
 
 use super::{Client, ClientError};
-use crate::wire::{Build, ImageList, Swept};
+use crate::bodies::{Build, ImageList, Swept};
 use crate::{ByteStream, Image, ImageFormat, Outcome, PullEvent};
 
 impl Client {

@@ -4,6 +4,8 @@ mod appliances;
 mod cluster;
 mod disks;
 mod images;
+mod inquiries;
+mod pages;
 #[cfg(feature = "tls")]
 mod remote;
 mod runs;
@@ -22,7 +24,7 @@ use pritunl_spec::Sensitive;
 #[cfg(feature = "tls")]
 pub use self::remote::Remote;
 use self::transport::{Call, Endpoint};
-use crate::wire::{ByHand, Count, EventList, Tags, ToCommit};
+use crate::bodies::{ByHand, Count, EventList, Tags, ToCommit};
 use crate::{
     Backup, CommitContents, Commits, Daemon, DeploymentStatus, Event, ExecInput, ExecOutput,
     ExecRequest, LogLine, LogOptions, Outcome, PodUpload, Problem, RolloutOptions, Status,
@@ -35,6 +37,7 @@ pub struct Client {
     endpoint: Endpoint,
     organization: String,
     dry_run: bool,
+    revision: Option<u64>,
 }
 
 /// A request that did not succeed.
@@ -80,14 +83,14 @@ impl Client {
     /// A client of the daemon on this Unix socket. It connects anew for each request.
     pub fn new(socket: impl Into<PathBuf>, organization: impl Into<String>) -> Self {
         let endpoint = Endpoint::Socket(socket.into());
-        Self { endpoint, organization: organization.into(), dry_run: false }
+        Self { endpoint, organization: organization.into(), dry_run: false, revision: None }
     }
 
     /// A client of a daemon that is reached over TCP.
     #[cfg(feature = "tls")]
     pub fn remote(remote: Remote, organization: impl Into<String>) -> Self {
         let endpoint = Endpoint::Remote(remote);
-        Self { endpoint, organization: organization.into(), dry_run: false }
+        Self { endpoint, organization: organization.into(), dry_run: false, revision: None }
     }
 
     /// A client whose requests say what they would do, and change nothing. Those that have no
@@ -95,6 +98,13 @@ impl Client {
     #[must_use]
     pub fn dry_run(&self) -> Self {
         Self { dry_run: true, ..self.clone() }
+    }
+
+    /// A client whose changes to a pod or its units are refused, with the code `revision_stale`,
+    /// unless the pod has this [revision](crate::PodStatus::revision). With 0 it must not exist.
+    #[must_use]
+    pub fn expecting(&self, revision: u64) -> Self {
+        Self { revision: Some(revision), ..self.clone() }
     }
 
     /// Who is listening.
@@ -303,7 +313,9 @@ impl Client {
     }
 
     fn change(&self, method: Method, segments: &[&str]) -> Call<'_> {
-        self.scoped(method, segments).query("dry_run", self.dry_run.then_some(true))
+        self.scoped(method, segments)
+            .query("dry_run", self.dry_run.then_some(true))
+            .if_match(self.revision)
     }
 
     fn act(&self, target: &str, action: &str) -> Call<'_> {

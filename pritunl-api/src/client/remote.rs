@@ -20,7 +20,8 @@ use tokio_rustls::TlsConnector;
 use super::ClientError;
 use super::socket::patient;
 use super::transport::exchange;
-use crate::tls::{self, Severable, clean};
+use crate::severable::Severable;
+use crate::tls::{self, clean};
 use crate::{Identity, TlsError};
 
 const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
@@ -87,7 +88,8 @@ impl Remote {
         Ok(Self { host, port, config, authorization })
     }
 
-    fn address(&self) -> String {
+    /// Its `HOST:PORT`.
+    pub fn address(&self) -> String {
         match self.host.to_str() {
             host if host.contains(':') => format!("[{host}]:{}", self.port),
             host => format!("{host}:{}", self.port),

@@ -23,7 +23,7 @@ use tokio_util::io::StreamReader;
 
 use super::ClientError;
 use super::socket::patient;
-use crate::{ByteStream, MAX_REQUEST_BYTES, Problem};
+use crate::{ByteStream, MAX_REQUEST_BYTES, Paging, Problem};
 
 #[derive(Debug, Clone)]
 pub(super) enum Endpoint {
@@ -84,6 +84,17 @@ impl<'a> Call<'a> {
         Self { stream: Some(stream), ..self }
     }
 
+    pub(super) fn paged(self, paging: &Paging) -> Self {
+        self.query("limit", paging.limit).query("cursor", paging.cursor.as_ref())
+    }
+
+    pub(super) fn if_match(self, revision: Option<u64>) -> Self {
+        let request = revision
+            .into_iter()
+            .fold(self.request, |it, tag| it.header(header::IF_MATCH, format!("\"{tag}\"")));
+        Self { request, ..self }
+    }
+
     pub(super) fn upgrade(self, protocol: &str) -> Self {
         let request = self.request.header(header::CONNECTION, "upgrade");
         Self { request: request.header(header::UPGRADE, protocol), ..self }
@@ -97,13 +108,18 @@ impl<'a> Call<'a> {
         Ok(self.send().await?.into_data_stream().map_err(io::Error::other).boxed())
     }
 
-    /// For a reply that is one JSON value a line.
-    pub(super) async fn lines<T: DeserializeOwned>(
+    /// For a reply that is one JSON value a line, or server-sent events that each are.
+    pub(super) async fn lines<T: DeserializeOwned + Send + 'static>(
         self,
     ) -> Result<BoxStream<'static, Result<T, ClientError>>, ClientError> {
         let lines = FramedRead::new(StreamReader::new(self.bytes().await?), LinesCodec::new());
-        let parse = |line: String| serde_json::from_str(&line).map_err(ClientError::transport);
-        Ok(lines.map(move |line| parse(line.map_err(ClientError::transport)?)).boxed())
+        let parse = |line: String| {
+            let value = line.strip_prefix("data:").or(line.starts_with('{').then_some(&line));
+            std::future::ready(
+                value.map(serde_json::from_str).transpose().map_err(ClientError::transport),
+            )
+        };
+        Ok(lines.map_err(ClientError::transport).try_filter_map(parse).boxed())
     }
 
     /// Sends the request, and turns a reply that is an error into one.

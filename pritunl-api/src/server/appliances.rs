@@ -1,23 +1,21 @@
 //! The routes of templates, appliances and outputs.
 
-use std::sync::Arc;
-
 use axum::Json;
-use axum::extract::{Path, State};
+use axum::extract::{Path, Query};
 use pritunl_control::{ControlError, Summary, Template};
 use pritunl_spec::Values;
 
-use super::Shared;
+use super::Context;
+use super::paging::Pager;
 use super::reply::Refusal;
 use super::requests::{Changer, Named, Reply, source};
-use crate::TemplateStatus;
-use crate::wire::{Install, Patch, Registration, TemplateList};
-
-type Context = State<Arc<Shared>>;
+use crate::bodies::{Install, Patch, Registration, TemplateList};
+use crate::{Form, Page, TemplateStatus};
 
 pub(super) async fn templates(
     shared: Context,
     Path(organization): Path<String>,
+    paging: Pager,
 ) -> Result<Json<TemplateList>, Refusal> {
     let world = shared.control.world();
     let describe = |it: &Template| {
@@ -27,6 +25,8 @@ pub(super) async fn templates(
         Ok::<_, ControlError>(TemplateStatus {
             name: it.name.clone(),
             label: appliance.label,
+            description: appliance.description,
+            logo: appliance.logo,
             revision: it.revision.clone(),
             origin: it.origin.clone(),
             registered: it.registered,
@@ -35,8 +35,25 @@ pub(super) async fn templates(
             pods: pods.collect(),
         })
     };
-    let templates = world.templates(&organization).map(describe).collect::<Result<_, _>>()?;
-    Ok(Json(TemplateList { templates }))
+    let Page { items, next } = paging.slice(world.templates(&organization), |it| it.name.clone());
+    Ok(Json(TemplateList {
+        templates: items.into_iter().map(describe).collect::<Result<_, _>>()?,
+        next,
+    }))
+}
+
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+pub(super) struct Edition {
+    /// The form of the revision that this pod has, and not of the current one.
+    pod: Option<String>,
+}
+
+pub(super) async fn form(
+    shared: Context,
+    Path(named): Named,
+    Query(edition): Query<Edition>,
+) -> Result<Json<Form>, Refusal> {
+    Ok(Json(shared.control.world().form(&named.0, &named.1, edition.pod.as_deref())?))
 }
 
 pub(super) async fn register(

@@ -1,22 +1,19 @@
 //! The routes of persistent disks.
 
-use std::sync::Arc;
-
 use axum::Json;
 use axum::body::Body;
-use axum::extract::{Path, Query, State};
-use axum::http::{StatusCode, header};
-use axum::response::{IntoResponse, Response};
+use axum::extract::{Path, Query};
+use axum::response::NoContent;
 use futures_util::{StreamExt, TryStreamExt};
 use pritunl_control::Id;
 
-use super::Shared;
-use super::reply::Refusal;
+use super::paging::{Pager, numbered};
+use super::reply::{Raw, Refusal};
 use super::requests::{Changer, Named, NoOptions, Reply};
-use crate::wire::{DiskList, Protection, SnapshotList};
-use crate::{DiskStatus, Disks, Problem};
+use super::{Context, Shared};
+use crate::bodies::{DiskList, Protection, SnapshotList};
+use crate::{DiskStatus, Disks, Problem, Snapshot};
 
-type Context = State<Arc<Shared>>;
 type OfSnapshot = Path<(String, String, String)>;
 
 impl Shared {
@@ -27,9 +24,16 @@ impl Shared {
     }
 }
 
-pub(super) async fn list(shared: Context, Path(organization): Path<String>) -> Json<DiskList> {
+pub(super) async fn list(
+    shared: Context,
+    Path(organization): Path<String>,
+    paging: Pager,
+) -> Json<DiskList> {
     let world = shared.control.world();
-    let disks = world.disks_of(&organization).into_iter().map(|disk| DiskStatus {
+    let page = paging.slice(world.disks_of(&organization), |it| {
+        format!("{} {} {}", it.pod, it.name, numbered(it.number))
+    });
+    let disks = page.items.into_iter().map(|disk| DiskStatus {
         id: disk.id.to_string(),
         name: disk.label(),
         pod: disk.pod.clone(),
@@ -45,7 +49,7 @@ pub(super) async fn list(shared: Context, Path(organization): Path<String>) -> J
         form: disk.form,
         holder: world.holder(disk.id).map(|holder| world.label(holder)),
     });
-    Json(DiskList { disks: disks.collect() })
+    Json(DiskList { disks: disks.collect(), next: page.next })
 }
 
 pub(super) async fn protect(
@@ -63,42 +67,49 @@ pub(super) async fn destroy(it: Changer, Path(named): Named) -> Reply {
 pub(super) async fn snapshots(
     shared: Context,
     Path(named): Named,
+    paging: Pager,
 ) -> Result<Json<SnapshotList>, Refusal> {
     let (disks, id) = shared.disk(&named.0, &named.1)?;
-    Ok(Json(SnapshotList { snapshots: disks.snapshots(id).await? }))
+    let key = |it: &Snapshot| format!("{:.9} {}", it.created, it.name);
+    let mut all = disks.snapshots(id).await?;
+    all.sort_by_cached_key(key);
+    Ok(Json(paging.slice(all, key).into()))
 }
 
 pub(super) async fn take_snapshot(
     shared: Context,
     _: Query<NoOptions>,
     Path(named): OfSnapshot,
-) -> Result<StatusCode, Refusal> {
+) -> Result<NoContent, Refusal> {
     let (disks, id) = shared.disk(&named.0, &named.1)?;
-    Ok(disks.take_snapshot(id, named.2).await.and(Ok(StatusCode::NO_CONTENT))?)
+    Ok(disks.take_snapshot(id, named.2).await.and(Ok(NoContent))?)
 }
 
 pub(super) async fn restore_snapshot(
     shared: Context,
     _: Query<NoOptions>,
     Path(named): OfSnapshot,
-) -> Result<StatusCode, Refusal> {
+) -> Result<NoContent, Refusal> {
     let (disks, id) = shared.disk(&named.0, &named.1)?;
-    Ok(disks.restore_snapshot(id, named.2).await.and(Ok(StatusCode::NO_CONTENT))?)
+    Ok(disks.restore_snapshot(id, named.2).await.and(Ok(NoContent))?)
 }
 
 pub(super) async fn delete_snapshot(
     shared: Context,
     _: Query<NoOptions>,
     Path(named): OfSnapshot,
-) -> Result<StatusCode, Refusal> {
+) -> Result<NoContent, Refusal> {
     let (disks, id) = shared.disk(&named.0, &named.1)?;
-    Ok(disks.delete_snapshot(id, named.2).await.and(Ok(StatusCode::NO_CONTENT))?)
+    Ok(disks.delete_snapshot(id, named.2).await.and(Ok(NoContent))?)
 }
 
-pub(super) async fn export(shared: Context, Path(named): Named) -> Result<Response, Refusal> {
+pub(super) async fn export(
+    shared: Context,
+    _: Query<NoOptions>,
+    Path(named): Named,
+) -> Result<Raw, Refusal> {
     let (disks, id) = shared.disk(&named.0, &named.1)?;
-    let body = Body::from_stream(disks.export(id).await?);
-    Ok(([(header::CONTENT_TYPE, "application/octet-stream")], body).into_response())
+    Ok(Raw(disks.export(id).await?))
 }
 
 pub(super) async fn import(
@@ -106,8 +117,8 @@ pub(super) async fn import(
     _: Query<NoOptions>,
     Path(named): Named,
     body: Body,
-) -> Result<StatusCode, Refusal> {
+) -> Result<NoContent, Refusal> {
     let (disks, id) = shared.disk(&named.0, &named.1)?;
     let contents = body.into_data_stream().map_err(std::io::Error::other).boxed();
-    Ok(disks.import(id, contents).await.and(Ok(StatusCode::NO_CONTENT))?)
+    Ok(disks.import(id, contents).await.and(Ok(NoContent))?)
 }

@@ -15,14 +15,12 @@ use hyper_util::rt::TokioIo;
 use pritunl_control::{Control, Id, Node, World};
 use tokio::io::{self, AsyncRead, AsyncWrite, AsyncWriteExt};
 
-use super::access::Door;
+use super::connections::{Door, Entrance};
 use super::reply::{Refusal, with_causes};
-use super::route::Route;
+use super::route::{FORWARDED, Route};
 use super::{Server, Shared};
 use crate::{Identity, Problem, Remote};
 
-/// Marks a request that has been passed on, with what the first node knew when it did.
-const REVISION: &str = "pods-revision";
 const CATCH_UP_PATIENCE: Duration = Duration::from_secs(5);
 const PEERS_AT_ONCE: usize = 32;
 
@@ -48,8 +46,8 @@ pub(super) async fn route(
     request: Request,
     next: Next,
 ) -> Result<Response, Refusal> {
-    let known = request.headers().get(REVISION).and_then(|it| it.to_str().ok()?.parse().ok());
-    if let (Door::Node, Some(revision)) = (door, known) {
+    let known = request.headers().get(FORWARDED).and_then(|it| it.to_str().ok()?.parse().ok());
+    if let (Entrance::Node, Some(revision)) = (door.entrance, known) {
         let caught_up = shared.control.world_after(u64::saturating_sub(revision, 1));
         let _ = tokio::time::timeout(CATCH_UP_PATIENCE, caught_up).await;
     } else if let Some(peers) = shared.peers.get() {
@@ -62,11 +60,18 @@ pub(super) async fn route(
 }
 
 impl Shared {
+    pub(super) fn is_here(&self, world: &World, node: Id) -> bool {
+        self.peers
+            .get()
+            .zip(world.node(node))
+            .is_none_or(|(peers, it)| it.offer.name == peers.own_name)
+    }
+
     /// What is not found is left for the handler to refuse.
     fn holder(&self, route: &Route) -> Option<Id> {
         let (organization, rest) = route.in_organization()?;
         match Vec::from_iter(rest.split('/'))[..] {
-            [_, "deployments", ..] => {
+            [_, "deployments", _, _, ..] => {
                 let id = self.deployment(organization, route.parameter("id")?).ok()?;
                 Some(self.control.world().deployment(id)?.node)
             }
@@ -112,7 +117,7 @@ impl Peers {
         }
         let address = node.offer.api.ok_or_else(|| out_of_reach("which has no `--listen`"))?;
         let caller = hyper::upgrade::on(&mut request);
-        request.headers_mut().insert(REVISION, control.world().revision().into());
+        request.headers_mut().insert(FORWARDED, control.world().revision().into());
         let peer = Remote::peer(address, &self.identity);
         let reply = peer.send(request, until_lost(control.clone(), node.id)).await;
         let mut reply = reply

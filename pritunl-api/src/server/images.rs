@@ -1,31 +1,27 @@
 //! The routes of images.
 
-use std::sync::Arc;
-
 use axum::Json;
 use axum::body::Body;
-use axum::extract::{Path, Query, State};
-use axum::http::StatusCode;
-use axum::response::Response;
+use axum::extract::{Path, Query};
+use axum::response::NoContent;
 use futures_util::{StreamExt, TryStreamExt};
 use pritunl_control::ControlError;
 
-use super::Shared;
-use super::reply::Refusal;
+use super::paging::Pager;
+use super::reply::{Lines, Raw, Refusal};
 use super::requests::{Named, NoOptions};
-use super::streams::json_lines;
-use crate::wire::{ImageList, Swept};
-use crate::{Image, ImageFormat, Images, Problem};
+use super::{Context, Shared};
 
-type Context = State<Arc<Shared>>;
+use crate::bodies::{ImageList, Swept};
+use crate::{Image, ImageFormat, Images, Problem, PullEvent};
 
-#[derive(serde::Deserialize)]
+#[derive(serde::Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct ImportOptions {
     format: ImageFormat,
 }
 
-#[derive(serde::Deserialize)]
+#[derive(serde::Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct PullOptions {
     #[serde(default)]
@@ -42,17 +38,20 @@ impl Shared {
 pub(super) async fn list(
     shared: Context,
     Path(organization): Path<String>,
+    paging: Pager,
 ) -> Result<Json<ImageList>, Refusal> {
-    Ok(Json(ImageList { images: shared.images()?.list(&organization).await? }))
+    let mut all = shared.images()?.list(&organization).await?;
+    all.sort_by(|a, b| a.name.cmp(&b.name));
+    Ok(Json(paging.slice(all, |it| it.name.clone()).into()))
 }
 
 pub(super) async fn pull(
     shared: Context,
     Query(PullOptions { disk }): Query<PullOptions>,
     Path(named): Named,
-) -> Result<Response, Refusal> {
+) -> Result<Lines<PullEvent>, Refusal> {
     let image = shared.control.world().select_image(&named.0, &named.1, disk)?;
-    Ok(json_lines(shared.images()?.pull(image).map(|event| vec![event])))
+    Ok(Lines(shared.images()?.pull(image).map(|event| vec![event]).boxed()))
 }
 
 pub(super) async fn import(
@@ -70,12 +69,12 @@ pub(super) async fn remove(
     shared: Context,
     _: Query<NoOptions>,
     Path(named): Named,
-) -> Result<StatusCode, Refusal> {
+) -> Result<NoContent, Refusal> {
     let is_listed = shared.images()?.list(&named.0).await?.iter().any(|it| it.name == named.1);
     let image =
         shared.control.world().select_image(&named.0, &named.1, false).ok().filter(|_| !is_listed);
     let name = image.map_or(named.1, |it| it.cache_name());
-    Ok(shared.images()?.remove(&named.0, &name).await.and(Ok(StatusCode::NO_CONTENT))?)
+    Ok(shared.images()?.remove(&named.0, &name).await.and(Ok(NoContent))?)
 }
 
 pub(super) async fn collect_garbage(
@@ -85,7 +84,7 @@ pub(super) async fn collect_garbage(
     Ok(Json(Swept { removed: shared.images()?.collect_garbage().await? }))
 }
 
-pub(super) async fn original(shared: Context, Path(digest): Path<String>) -> Result<Body, Refusal> {
+pub(super) async fn original(shared: Context, Path(digest): Path<String>) -> Result<Raw, Refusal> {
     let missing = || ControlError::NotFound("this node cannot send that image".to_owned());
-    Ok(Body::from_stream(shared.images()?.original(&digest).await?.ok_or_else(missing)?))
+    Ok(Raw(shared.images()?.original(&digest).await?.ok_or_else(missing)?))
 }

@@ -1,24 +1,29 @@
 //! The routes of nodes.
 
-use std::sync::Arc;
-
 use axum::Json;
-use axum::extract::{Path, State};
+use axum::extract::Path;
+use pritunl_control::{Node, World};
 
-use super::Shared;
+use super::Context;
+use super::paging::Pager;
 use super::requests::{Changer, Reply};
-use crate::wire::NodeList;
+use crate::bodies::NodeList;
 use crate::{NodeState, NodeStatus, Room};
 
-pub(super) async fn list(shared: State<Arc<Shared>>) -> Json<NodeList> {
+pub(super) async fn list(shared: Context, paging: Pager) -> Json<NodeList> {
     let world = shared.control.world();
-    let mut nodes = Vec::from_iter(world.nodes().map(|node| NodeStatus {
+    let page = paging.cut(world.nodes_after(paging.key()), |it| it.offer.name.clone());
+    Json(page.filter_map(|it| Some(describe(&world, it))).into())
+}
+
+pub(super) fn describe(world: &World, node: &Node) -> NodeStatus {
+    NodeStatus {
         id: node.id.to_string(),
         name: node.offer.name.clone(),
         zone: node.offer.zone.clone(),
         runtime: node.offer.runtime.clone(),
         addresses: node.offer.addresses.clone(),
-        deployments: world.deployments_on(node.id).count(),
+        deployments: world.usage(node.id).deployments as usize,
         datacenter: world.datacenter_of(node).map(str::to_owned),
         state: match (node.lost, node.drained) {
             (true, _) => NodeState::Lost,
@@ -36,9 +41,7 @@ pub(super) async fn list(shared: State<Arc<Shared>>) -> Json<NodeList> {
             used: world.usage(node.id).memory,
             total: node.offer.memory_limit.unwrap_or(node.offer.memory),
         },
-    }));
-    nodes.sort_by(|a, b| a.name.cmp(&b.name));
-    Json(NodeList { nodes })
+    }
 }
 
 pub(super) async fn drain(it: Changer, Path(name): Path<String>) -> Reply {

@@ -4,19 +4,23 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Json;
-use axum::extract::rejection::QueryRejection;
 use axum::extract::{FromRequestParts, Path, Query, State};
-use axum::http::StatusCode;
 use axum::http::request::Parts;
-use pritunl_control::{self as control, Control, ControlError, PodSource, RolloutOptions};
+use axum::http::{HeaderMap, StatusCode, Uri, header};
+use pritunl_control::{self as control, Control, ControlError, PodSource, RolloutOptions, World};
 use pritunl_spec::Sensitive;
+use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::json;
 use tokio::time::timeout;
 
 use super::Shared;
-use super::access::Caller;
-use super::reply::Refusal;
-use crate::wire::{Build, ByHand, Count, Tags, ToCommit};
+use super::access::Pass;
+use super::openapi::Operation;
+use super::reply::{Accepted, Refusal};
+use super::route::Route;
+use super::signature::Input;
+use crate::bodies::{Build, ByHand, Count, Tags, ToCommit};
 use crate::{Outcome, PodUpload, Problem};
 
 /// A reload may run for ever, and a node may be stuck. Neither should hold a reply back for long.
@@ -31,34 +35,76 @@ pub(super) struct Changer {
     pub(super) control: Control,
 }
 
-/// A misspelt `dry_run` must not make a real change.
-#[derive(Deserialize)]
+// A misspelt `dry_run` must not make a real change.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Manner {
+    /// Say what it would do, and change nothing.
     #[serde(default)]
     dry_run: bool,
 }
 
+pub(super) fn is_dry_run(uri: &Uri) -> bool {
+    Query::try_from_uri(uri).is_ok_and(|Query(Manner { dry_run })| dry_run)
+}
+
 /// For routes that have no dry run, where a request for one must not make a real change.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct NoOptions {}
 
 impl FromRequestParts<Arc<Shared>> for Changer {
-    type Rejection = QueryRejection;
+    type Rejection = Refusal;
 
-    async fn from_request_parts(
-        parts: &mut Parts,
-        shared: &Arc<Shared>,
-    ) -> Result<Self, QueryRejection> {
-        let Query(Manner { dry_run }) = Query::try_from_uri(&parts.uri)?;
-        let control = match parts.extensions.get() {
-            Some(Caller::Administrator) => shared.control.clone(),
+    async fn from_request_parts(parts: &mut Parts, shared: &Arc<Shared>) -> Result<Self, Refusal> {
+        let manner = Query::try_from_uri(&parts.uri).map_err(|it| Refusal::invalid(it.body_text()));
+        let Query(Manner { dry_run }) = manner?;
+        let mut control = match parts.extensions.get::<Pass>() {
+            Some(pass) if pass.caller.organization.is_none() => shared.control.clone(),
             _ => shared.control.tenant(),
         };
+        if let Some(revision) = expected_revision(&parts.headers)? {
+            let Ok(route) = Route::from_request_parts(parts, shared).await;
+            let (organization, pod) = pod_of(&route, &control.world())?;
+            control = control.expecting(organization, &pod, revision);
+        }
         let control = if dry_run { control.dry_run() } else { control };
         Ok(Self { shared: Arc::clone(shared), control })
     }
+}
+
+impl Input for Changer {
+    fn describe(operation: &mut Operation<'_>) {
+        operation.query::<Manner>();
+        let about = "On a pod's or a unit's routes, the revision that the pod must have; 0 if it must not exist.";
+        let schema = json!({"type": "string", "pattern": "^\"[0-9]+\"$"});
+        operation.parameter(
+            json!({"name": "If-Match", "in": "header", "description": about, "schema": schema}),
+        );
+    }
+}
+
+fn expected_revision(headers: &HeaderMap) -> Result<Option<u64>, Refusal> {
+    let Some(tag) = headers.get(header::IF_MATCH) else {
+        return Ok(headers.get(header::IF_NONE_MATCH).filter(|it| *it == "*").map(|_| 0));
+    };
+    let revision = tag.to_str().ok().and_then(|it| it.trim_matches('"').parse().ok());
+    revision
+        .map(Some)
+        .ok_or_else(|| Refusal::invalid(r#"`If-Match` is a pod's revision, such as "12""#))
+}
+
+fn pod_of<'r>(route: &'r Route, world: &World) -> Result<(&'r str, String), Refusal> {
+    let pod = match ["organization", "pod", "target"].map(|it| route.parameter(it)) {
+        [Some(organization), Some(pod), _] => Some((organization, pod.to_owned())),
+        [Some(organization), _, Some(target)] => {
+            let unit =
+                world.select_unit(organization, target.split('/').next().unwrap_or(target))?;
+            world.pod(unit.pod).map(|it| (organization, it.name.clone()))
+        }
+        _ => None,
+    };
+    pod.ok_or_else(|| Refusal::invalid("only the routes of a pod or a unit take a revision"))
 }
 
 impl Changer {
@@ -149,13 +195,14 @@ pub(super) async fn set_certificate(it: Changer, Path(named): Named, pem: String
     it.change(it.control.set_certificate(&named.0, &named.1, &Sensitive::new(pem))).await
 }
 
-/// Answers whether the guests settled in time.
-#[derive(serde::Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 pub(super) struct Since {
+    /// Wait for this revision first.
     #[serde(default)]
     revision: u64,
 }
 
+/// Answers whether the guests settled in time.
 pub(super) async fn settle(
     shared: State<Arc<Shared>>,
     since: axum::extract::Query<Since>,
@@ -181,7 +228,7 @@ pub(super) async fn settle_organization(
     Json(timeout(GUEST_PATIENCE, all).await.is_ok())
 }
 
-pub(super) async fn shut_down(State(shared): State<Arc<Shared>>) -> StatusCode {
+pub(super) async fn shut_down(State(shared): State<Arc<Shared>>) -> Accepted {
     shared.shutdown.send_replace(true);
-    StatusCode::ACCEPTED
+    Accepted
 }

@@ -9,6 +9,9 @@ use axum::http::request::Parts;
 
 pub(super) const ORGANIZATION: &str = "/v1/organizations/{organization}";
 
+/// Marks a request that has been passed on, with the revision that the first node knew.
+pub(super) const FORWARDED: &str = "pods-revision";
+
 pub(super) struct Route {
     pub(super) method: Method,
     /// As it is in the router. `None` if there is no such route.

@@ -1,30 +1,31 @@
 //! The routes of jobs and reactors.
 
-use std::sync::Arc;
-
 use axum::Json;
-use axum::extract::{Path, Query, State};
+use axum::extract::{Path, Query};
 use jiff::Timestamp;
 use pritunl_control::{self as control, ControlError, Unit, Verdict, World};
 
-use super::Shared;
+use super::Context;
+use super::paging::{Pager, numbered};
 use super::reply::Refusal;
 use super::requests::Named;
 use super::status::Since;
-use crate::{Admission, Condition, DutyStatus, Run, RunState, Runs};
+use crate::{Admission, Condition, DutyStatus, Page, Run, RunState, Runs};
 
 pub(super) async fn list(
-    shared: State<Arc<Shared>>,
+    shared: Context,
     Path((organization, name)): Named,
     Query(since): Query<Since>,
+    paging: Pager,
 ) -> Result<Json<Runs>, Refusal> {
     let world = since.world(&shared.control).await;
     let unit = world.select_unit(&organization, &name)?;
     let status = duty(&world, unit, shared.control.now()).ok_or_else(|| {
         ControlError::NotFound(format!("`{name}` is no job or reactor, so it has no runs"))
     })?;
-    let runs = world.runs_of(unit.id).map(|it| describe(&world, it)).collect();
-    Ok(Json(Runs { revision: world.revision(), status, runs }))
+    let page = paging.slice(world.runs_of(unit.id), |it| numbered(it.number));
+    let Page { items: runs, next } = page.filter_map(|it| Some(describe(&world, it)));
+    Ok(Json(Runs { revision: world.revision(), status, runs, next }))
 }
 
 pub(super) fn duty(world: &World, unit: &Unit, now: Timestamp) -> Option<DutyStatus> {

@@ -1,23 +1,20 @@
 //! The routes that describe.
 
-use std::sync::Arc;
-
 use axum::Json;
-use axum::extract::{self, Path, Query};
+use axum::extract::{Path, Query};
 use jiff::Timestamp;
-use pritunl_control::{Condition, Control, Deployment, DiskForm, Stage, Unit, World};
+use pritunl_control::{Condition, Control, ControlError, Deployment, DiskForm, Stage, Unit, World};
 use pritunl_spec::AddressKind;
 use serde::Deserialize;
 
-use super::Shared;
+use super::Context;
 use super::reply::Refusal;
+use super::requests::Named;
 use crate::{
     Daemon, DeploymentStatus, Health, Outlook, RolloutStatus, State, Status, Trouble, UnitStatus,
 };
 
-type Context = extract::State<Arc<Shared>>;
-
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 pub(super) struct Since {
     /// Hold the reply until the revision is greater than this.
     after: Option<u64>,
@@ -43,7 +40,9 @@ pub(super) async fn status(
 ) -> Json<Status> {
     let (world, now) = (since.world(&shared.control).await, shared.control.now());
     let units = world.pods_of(&organization).flat_map(|pod| world.units_of(pod.id));
-    let units = units.filter_map(|unit| describe_unit(&world, unit, now, |_| true)).collect();
+    let units = units
+        .filter_map(|unit| describe_unit(&world, unit, now, world.deployments_from(unit.id, 0)))
+        .collect();
     let troubles = world.troubles(&organization).into_iter().map(|it| Trouble {
         kind: it.kind.to_string(),
         name: it.name.clone(),
@@ -54,35 +53,58 @@ pub(super) async fn status(
     Json(Status { daemon, revision, units, troubles: troubles.collect() })
 }
 
-pub(super) async fn unit(
-    shared: Context,
-    Path((organization, target)): Path<(String, String)>,
-) -> Result<Json<Option<UnitStatus>>, Refusal> {
-    let world = shared.control.world();
-    let selection = world.select(&organization, &target)?;
-    let selected = |it: &Deployment| match selection.deployments[..] {
-        [only] => only.id == it.id,
-        _ => true,
-    };
-    Ok(Json(describe_unit(&world, selection.unit, shared.control.now(), selected)))
+#[derive(Deserialize, schemars::JsonSchema)]
+pub(super) struct Extent {
+    /// The most deployments to list. By default, all.
+    deployments: Option<usize>,
 }
 
-fn describe_unit(
+pub(super) async fn unit(
+    shared: Context,
+    Path((organization, target)): Named,
+    Query(extent): Query<Extent>,
+) -> Result<Json<UnitStatus>, Refusal> {
+    let world = shared.control.world();
+    let (unit, first, most) = if target.contains('/') {
+        let selection = world.select(&organization, &target)?;
+        (selection.unit, selection.deployments.first().map_or(0, |it| it.sequence), Some(1))
+    } else {
+        (world.select_unit(&organization, &target)?, 0, extent.deployments)
+    };
+    let listed = world.deployments_from(unit.id, first).take(most.unwrap_or(usize::MAX));
+    found(describe_unit(&world, unit, shared.control.now(), listed))
+}
+
+pub(super) async fn deployment(
+    shared: Context,
+    Path(named): Named,
+) -> Result<Json<DeploymentStatus>, Refusal> {
+    let (id, world) = (shared.deployment(&named.0, &named.1)?, shared.control.world());
+    found(world.deployment(id).and_then(|it| {
+        let (number, _) = world.deployments_from(it.unit, it.sequence).next()?;
+        describe(&world, world.unit(it.unit)?, it, number)
+    }))
+}
+
+fn found<T>(described: Option<T>) -> Result<Json<T>, Refusal> {
+    Ok(Json(described.ok_or_else(|| ControlError::NotFound("it has just gone".to_owned()))?))
+}
+
+/// With these of its deployments, each of which comes with its `N`.
+pub(super) fn describe_unit<'w>(
     world: &World,
     unit: &Unit,
     now: Timestamp,
-    selected: impl Fn(&Deployment) -> bool,
+    listed: impl IntoIterator<Item = (usize, &'w Deployment)>,
 ) -> Option<UnitStatus> {
-    let commit = world.commit(unit.commit)?;
-    let deployments = world.deployments_of(unit.id).enumerate().filter(|(_, it)| selected(it));
-    let deployments =
-        deployments.filter_map(|(n, it)| describe(world, unit, it, format!("{}/{n}", unit.name)));
+    let (commit, pod, listed) =
+        (world.commit(unit.commit)?, world.pod(unit.pod)?, Vec::from_iter(listed));
+    let deployments = listed.iter().filter_map(|(number, it)| describe(world, unit, it, *number));
     let rollout = unit.rollout.as_ref().and_then(|it| {
         let (commit, failure) = (world.commit(it.target)?.hash.to_string(), it.failure.clone());
         Some(RolloutStatus { state: it.state, strategy: it.strategy, commit, failure })
     });
-    let disks =
-        world.deployments_of(unit.id).flat_map(|it| &it.disks).filter_map(|id| world.disk(*id));
+    let disks = listed.iter().flat_map(|it| &it.1.disks).filter_map(|id| world.disk(*id));
     let folders = disks.filter(|disk| disk.form == Some(DiskForm::Folder)).map(|disk| {
         format!(
             "disk {} is a plain folder, with no size limit and no file system of its own",
@@ -94,7 +116,9 @@ fn describe_unit(
         rollout,
         notes: world.failover_advice(unit).into_iter().chain(folders).collect(),
         name: unit.name.clone(),
-        pod: world.pod(unit.pod)?.name.clone(),
+        pod: pod.name.clone(),
+        pod_revision: pod.revision,
+        tally: world.tally(unit.id),
         kind: commit.spec.machine.kind,
         commit: commit.hash.to_string(),
         count: unit.count,
@@ -104,11 +128,11 @@ fn describe_unit(
     })
 }
 
-fn describe(
+pub(super) fn describe(
     world: &World,
     unit: &Unit,
     deployment: &Deployment,
-    name: String,
+    number: usize,
 ) -> Option<DeploymentStatus> {
     let (commit, report) = (world.commit(deployment.commit)?, world.report(deployment.id));
     let condition = world.condition(deployment);
@@ -158,7 +182,12 @@ fn describe(
     };
     Some(DeploymentStatus {
         id: deployment.id.to_string(),
-        name,
+        name: format!("{}/{number}", unit.name),
+        unit: format!("{}:{}", world.pod(unit.pod)?.name, unit.name),
+        created: deployment.created,
+        processors: deployment.processors,
+        memory: deployment.memory,
+        screen: deployment.full_machine.is_some_and(|it| it.vnc),
         node: node.offer.name.clone(),
         runtime: deployment.runtime.clone(),
         commit: commit.hash.to_string(),

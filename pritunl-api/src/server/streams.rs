@@ -1,28 +1,40 @@
 //! The routes that reach into a guest.
 
+use std::convert::Infallible;
 use std::pin::pin;
-use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Json;
-use axum::body::Body;
-use axum::extract::{FromRequest, Path, Query, Request, State};
-use axum::http::{StatusCode, header};
-use axum::response::{IntoResponse, Response};
+use axum::extract::{FromRequestParts, Path, Query};
+use axum::http::request::Parts;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::IntoResponse;
+use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream};
-use futures_util::{Stream, StreamExt};
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use pritunl_control::{ControlError, Id};
 use tokio::sync::mpsc;
 
-use super::Shared;
-use super::reply::Refusal;
-use crate::{ExecInput, ExecOutput, ExecRequest, LogOptions, Problem, frames};
+use super::reply::{Lines, Refusal, Switched};
+use super::requests::{Named, NoOptions};
+use super::signature::Input;
+use super::{Context, Shared};
+use crate::{ExecInput, ExecOutput, ExecRequest, LogLine, LogOptions, Problem, frames};
 
 const LINGER: Duration = Duration::from_secs(60);
 
 impl Shared {
+    pub(super) async fn start(
+        &self,
+        deployment: Id,
+        command: ExecRequest,
+    ) -> Result<(mpsc::Sender<ExecInput>, BoxStream<'static, ExecOutput>), Problem> {
+        let (input, mut received) = mpsc::channel(1);
+        let received = stream::poll_fn(move |context| received.poll_recv(context)).boxed();
+        Ok((input, self.guests.exec(deployment, command, received).await?))
+    }
+
     /// Another organisation's deployment looks like none at all.
     pub(super) fn deployment(&self, organization: &str, id: &str) -> Result<Id, ControlError> {
         let world = self.control.world();
@@ -34,74 +46,63 @@ impl Shared {
 }
 
 pub(super) async fn logs(
-    State(shared): State<Arc<Shared>>,
-    Path((organization, id)): Path<(String, String)>,
+    shared: Context,
+    Path(named): Named,
     Query(options): Query<LogOptions>,
-) -> Result<Response, Refusal> {
-    let batches = shared.guests.logs(shared.deployment(&organization, &id)?, options).await?;
-    Ok(json_lines(batches))
+) -> Result<Lines<LogLine>, Refusal> {
+    Ok(Lines(shared.guests.logs(shared.deployment(&named.0, &named.1)?, options).await?))
 }
 
-pub(super) fn json_lines<T: serde::Serialize>(
-    batches: impl Stream<Item = Vec<T>> + Send + 'static,
-) -> Response {
-    let encode = |batch: Vec<T>| {
-        let mut bytes = Vec::new();
-        for line in batch {
-            serde_json::to_writer(&mut bytes, &line)?;
-            bytes.push(b'\n');
-        }
-        serde_json::Result::Ok(bytes)
-    };
-    ([(header::CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(batches.map(encode)))
-        .into_response()
+/// A request's wish to go on in another protocol.
+pub(super) struct Upgrade(Option<HeaderValue>, Option<OnUpgrade>);
+
+impl Input for Upgrade {}
+
+impl<S: Sync> FromRequestParts<S> for Upgrade {
+    type Rejection = Infallible;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Infallible> {
+        Ok(Self(parts.headers.get(header::UPGRADE).cloned(), parts.extensions.remove()))
+    }
+}
+
+impl Upgrade {
+    fn to(self, protocol: &'static str) -> Result<(OnUpgrade, Switched), Refusal> {
+        let connection = self.1.filter(|_| self.0.is_some_and(|it| it == protocol));
+        let headers = [(header::CONNECTION, "upgrade"), (header::UPGRADE, protocol)];
+        let reply = Switched((StatusCode::SWITCHING_PROTOCOLS, headers).into_response());
+        Ok((connection.ok_or_else(|| Refusal::upgrade_required(protocol))?, reply))
+    }
 }
 
 pub(super) async fn exec(
-    State(shared): State<Arc<Shared>>,
-    Path((organization, id)): Path<(String, String)>,
-    mut request: Request,
-) -> Result<Response, Refusal> {
-    let deployment = shared.deployment(&organization, &id)?;
-    let upgrade = upgrade(&mut request, frames::PROTOCOL)?;
-    let command = match Json::<ExecRequest>::from_request(request, &()).await {
-        Ok(Json(command)) => command,
-        Err(rejection) => return Ok(rejection.into_response()),
-    };
-    let (input, mut received) = mpsc::channel(1);
-    let received = stream::poll_fn(move |context| received.poll_recv(context)).boxed();
-    let output = shared.guests.exec(deployment, command, received).await?;
-    tokio::spawn(relay(upgrade, input, output));
-    Ok(switch_to(frames::PROTOCOL))
+    shared: Context,
+    Path(named): Named,
+    _: Query<NoOptions>,
+    upgrade: Upgrade,
+    Json(command): Json<ExecRequest>,
+) -> Result<Switched, Refusal> {
+    let deployment = shared.deployment(&named.0, &named.1)?;
+    let (connection, reply) = upgrade.to(frames::PROTOCOL)?;
+    let (input, output) = shared.start(deployment, command).await?;
+    tokio::spawn(relay(connection, input, output));
+    Ok(reply)
 }
 
 pub(super) async fn screen(
-    State(shared): State<Arc<Shared>>,
-    Path((organization, id)): Path<(String, String)>,
-    mut request: Request,
-) -> Result<Response, Refusal> {
-    let deployment = shared.deployment(&organization, &id)?;
-    let upgrade = upgrade(&mut request, frames::SCREEN_PROTOCOL)?;
+    shared: Context,
+    Path(named): Named,
+    _: Query<NoOptions>,
+    upgrade: Upgrade,
+) -> Result<Switched, Refusal> {
+    let deployment = shared.deployment(&named.0, &named.1)?;
+    let (connection, reply) = upgrade.to(frames::SCREEN_PROTOCOL)?;
     let mut screen = shared.guests.screen(deployment).await?;
     tokio::spawn(async move {
-        let mut viewer = TokioIo::new(upgrade.await.ok()?);
+        let mut viewer = TokioIo::new(connection.await.ok()?);
         tokio::io::copy_bidirectional(&mut viewer, &mut screen).await.ok()
     });
-    Ok(switch_to(frames::SCREEN_PROTOCOL))
-}
-
-fn upgrade(request: &mut Request, protocol: &str) -> Result<OnUpgrade, Refusal> {
-    if request.headers().get(header::UPGRADE).is_none_or(|it| it != protocol) {
-        let problem =
-            Problem::new("upgrade_required", format!("this route needs `Upgrade: {protocol}`"));
-        return Err(Refusal(StatusCode::UPGRADE_REQUIRED, problem));
-    }
-    Ok(hyper::upgrade::on(request))
-}
-
-fn switch_to(protocol: &'static str) -> Response {
-    let headers = [(header::CONNECTION, "upgrade"), (header::UPGRADE, protocol)];
-    (StatusCode::SWITCHING_PROTOCOLS, headers).into_response()
+    Ok(reply)
 }
 
 /// Ends with the command's output, or when the client goes, which hangs up on the command.

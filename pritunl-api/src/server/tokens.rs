@@ -1,20 +1,17 @@
 //! The routes of tokens.
 
-use std::sync::Arc;
-
 use axum::Json;
-use axum::extract::{Path, Query, State};
-use axum::http::StatusCode;
+use axum::extract::{Path, Query};
+use axum::response::NoContent;
 
-use super::Shared;
+use super::Context;
+use super::paging::Pager;
 use super::reply::Refusal;
 use super::requests::NoOptions;
 use crate::TokenStatus;
-use crate::wire::{Grant, NewToken, TokenList};
+use crate::bodies::{Grant, NewToken, TokenList};
 
-type Context = State<Arc<Shared>>;
-
-pub(super) async fn list(shared: Context) -> Json<TokenList> {
+pub(super) async fn list(shared: Context, paging: Pager) -> Json<TokenList> {
     let tokens =
         Vec::from_iter(shared.control.world().tokens().into_iter().map(|it| TokenStatus {
             name: it.name.clone(),
@@ -22,7 +19,7 @@ pub(super) async fn list(shared: Context) -> Json<TokenList> {
             read_only: it.read_only,
             created: it.created,
         }));
-    Json(TokenList { tokens })
+    Json(paging.slice(tokens, |it| it.name.clone()).into())
 }
 
 pub(super) async fn create(
@@ -40,7 +37,7 @@ pub(super) async fn revoke(
     shared: Context,
     _: Query<NoOptions>,
     Path(name): Path<String>,
-) -> Result<StatusCode, Refusal> {
+) -> Result<NoContent, Refusal> {
     shared.control.revoke_token(&name).await?;
-    Ok(StatusCode::NO_CONTENT)
+    Ok(NoContent)
 }

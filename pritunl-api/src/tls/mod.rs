@@ -3,7 +3,6 @@
 mod authority;
 mod files;
 mod identity;
-mod severable;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -17,7 +16,6 @@ use rustls::{ClientConfig, ConfigBuilder, RootCertStore};
 pub use self::authority::Authority;
 pub(crate) use self::files::{clean, read};
 pub use self::identity::Identity;
-pub(crate) use self::severable::Severable;
 
 const IDLE_BEFORE_PROBES: Duration = Duration::from_secs(30);
 const PROBE_INTERVAL: Duration = Duration::from_secs(10);

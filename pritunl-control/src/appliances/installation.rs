@@ -21,7 +21,7 @@ pub(crate) struct Installation {
     pub(super) parameters: Hushed,
     pub(super) overrides: Hushed,
     /// All that its guests get, but for what depends on the moment.
-    pub(super) variables: Hushed,
+    pub(crate) variables: Hushed,
     pub(super) created: Timestamp,
     pub(super) updated: Timestamp,
     pub(super) patched: Option<Timestamp>,

@@ -210,6 +210,7 @@ impl Request<'_> {
             Some(key) if !is_key(key) => Some("the SSH key must be the one line of a `.pub` file"),
             _ => None,
         };
+        let by_name = settled.as_ref().err().map(|it| it.problems.clone()).unwrap_or_default();
         let problems = settled.as_ref().err().map(ToString::to_string).into_iter();
         let problems = Vec::from_iter(problems.chain(of_key.map(str::to_owned))).join("\n");
         new.parameters.0 = settled.ok().filter(|_| problems.is_empty()).ok_or_else(|| {
@@ -217,7 +218,7 @@ impl Request<'_> {
                 "`{}` refuses these settings, and nothing was changed:\n{problems}",
                 appliance.name
             );
-            ControlError::refused("parameters_invalid", message)
+            ControlError::Parameters { message, problems: by_name }
         })?;
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! Appliances: pods that are deployed from a template, with parameters.
 
 mod cloud;
+mod form;
 mod installation;
 mod lifecycle;
 mod summary;
@@ -11,6 +12,7 @@ use std::fmt;
 use pritunl_spec::Values;
 use serde::{Deserialize, Serialize};
 
+pub use self::form::{Field, Form};
 pub(crate) use self::installation::Installation;
 pub(crate) use self::summary::Outputs;
 pub use self::summary::{Readiness, ServiceLink, Summary};
@@ -19,6 +21,7 @@ pub use self::templates::Template;
 
 /// What an appliance is deployed, updated or patched with.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Settings {

@@ -19,6 +19,7 @@ pub(crate) struct Outputs {
 
 /// How far a pod is from what was asked of it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "UPPERCASE")]
 #[non_exhaustive]
 pub enum Readiness {
@@ -40,6 +41,7 @@ impl fmt::Display for Readiness {
 
 /// A pod, as its user is told of it. Its outputs and usage text may hold secrets.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Summary {
     /// The pod's name.
@@ -70,6 +72,7 @@ impl fmt::Debug for Summary {
 
 /// One of an appliance's services.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct ServiceLink {
     /// Its name.

@@ -127,13 +127,13 @@ impl Draft {
     pub(crate) fn open_pod(&mut self, organization: &str, name: &str) -> Result<Pod, ControlError> {
         defaults::check_name(Kind::Pod, name)?;
         defaults::organization(self, organization)?;
-        let known = self.world.select_pod(organization, name).ok().map(|it| it.id);
-        let id = known.unwrap_or_else(|| self.new_id());
+        let known = self.world.select_pod(organization, name).ok().map(|it| (it.id, it.revision));
+        let (id, revision) = known.unwrap_or_else(|| (self.new_id(), 0));
         let (organization, name) = (organization.to_owned(), name.to_owned());
         if known.is_none() {
             self.tell(Action::Create, Kind::Pod, &name, "");
         }
-        let pod = Pod { id, organization, name, removed: false };
+        let pod = Pod { id, organization, name, removed: false, revision };
         self.put(pod.clone());
         Ok(pod)
     }

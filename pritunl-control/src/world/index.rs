@@ -24,12 +24,16 @@ pub(super) fn name(organization: Option<&str>, kind: Kind, name: &str) -> Name {
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Indexes {
-    names: OrdSet<(Name, Id)>,
+    pub(super) names: OrdSet<(Name, Id)>,
     /// A pod's units and resources, a unit's commits, a VPC's subnets, a zone's nodes, a block's
     /// reservations, and a node's, subnet's, disk's or reservation's deployments.
     children: OrdSet<(Id, Id)>,
+    /// Pod, name, unit.
+    pub(super) units: OrdSet<(Id, String, Id)>,
+    /// By pod, unit and commit.
+    pub(super) tallies: OrdMap<Id, super::Tally>,
     /// Unit, sequence, deployment.
-    deployments: OrdSet<(Id, u64, Id)>,
+    pub(super) deployments: OrdSet<(Id, u64, Id)>,
     /// Unit, sequence, event.
     events: OrdSet<(Id, u64, Id)>,
     /// Unit, number, run.
@@ -259,6 +263,7 @@ impl World {
                 let name = (organization, Kind::Unit, unit.name.clone());
                 mark(&mut indexes.names, (name, unit.id), present);
                 mark(&mut indexes.children, (unit.pod, unit.id), present);
+                mark(&mut indexes.units, (unit.pod, unit.name.clone(), unit.id), present);
                 mark(&mut indexes.waiting, unit.id, present && unit.waiting.is_some());
                 if let Some(deadline) = unit.rollout.as_ref().and_then(|it| it.deadline) {
                     mark(&mut indexes.deadlines, (deadline, unit.id, None), present);

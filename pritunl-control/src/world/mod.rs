@@ -1,16 +1,19 @@
 //! The whole state at one revision.
 
 mod blocks;
+mod changes;
 mod disks;
 mod index;
 mod inventory;
 mod loads;
 mod network;
+mod pages;
 mod provisions;
 mod segments;
 mod select;
 mod stamps;
 mod standing;
+mod tallies;
 mod view;
 
 use std::collections::BTreeMap;
@@ -19,14 +22,17 @@ use imbl::OrdMap;
 use pritunl_resolve::Resolver;
 use pritunl_spec::Kind;
 
+pub use self::changes::Changes;
 use self::index::Indexes;
 pub(crate) use self::loads::Crowding;
 pub use self::loads::Usage;
+pub(crate) use self::network::Firewall;
 pub use self::network::Vpc;
 pub use self::segments::Segment;
 pub(crate) use self::segments::most_segments;
 pub use self::select::Selection;
 pub use self::standing::Awaited;
+pub use self::tallies::Tally;
 use crate::records::{Key, Record, Resource, Table};
 use crate::{Commit, Deployment, Disk, Event, Id, Node, Pod, Report, Run, Timetable, Token, Unit};
 
@@ -101,9 +107,7 @@ impl World {
 
     /// A pod's units, by name.
     pub fn units_of(&self, pod: Id) -> Vec<&Unit> {
-        let mut units: Vec<_> = self.indexes.children(pod).filter_map(|id| self.unit(id)).collect();
-        units.sort_by_key(|unit| &unit.name);
-        units
+        self.units_after(pod, "").collect()
     }
 
     /// A unit's deployments, oldest first.
@@ -208,6 +212,8 @@ impl World {
             return;
         }
         let before = self.appearance(key);
+        let counted = self.counted_with(key, record.as_ref());
+        self.count(&counted, false);
         let old = match record.clone() {
             Some(record) => self.records.insert(key, record),
             None => self.records.remove(&key),
@@ -218,6 +224,7 @@ impl World {
         if let Some(new) = record {
             self.reindex(&new, true);
         }
+        self.count(&counted, true);
         self.stamp(before, self.appearance(key));
     }
 

@@ -10,8 +10,15 @@ use pritunl_spec::{AddressKind, Kind, NodePort, Reference, Resource as Body, Rou
 use super::World;
 use crate::{Commit, Deployment, Id, Pod, Unit};
 
-/// The pod that wrote it, its ingress rules and its egress rules.
-type Firewall<'a> = (&'a Pod, &'a [Rule], Option<&'a [Rule]>);
+/// A unit's own firewall, or that of one of its roles.
+pub(crate) struct Firewall<'a> {
+    pub(crate) name: &'a str,
+    pub(crate) role: Option<&'a str>,
+    /// The one that wrote it.
+    pub(crate) pod: &'a Pod,
+    pub(crate) ingress: &'a [Rule],
+    pub(crate) egress: Option<&'a [Rule]>,
+}
 
 /// A VPC's networks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -124,28 +131,35 @@ impl World {
     /// each with the pod whose point of view its [sources](Self::source_unit) are read from.
     pub fn ingress<'a>(&'a self, commit: &'a Commit) -> Vec<(&'a Pod, &'a Rule)> {
         let all = self.firewalls(commit).into_iter();
-        all.flat_map(|(pod, ingress, _)| ingress.iter().map(move |rule| (pod, rule))).collect()
+        all.flat_map(|it| it.ingress.iter().map(move |rule| (it.pod, rule))).collect()
     }
 
     /// Like [`ingress`](Self::ingress), for what may go out. `None` if no firewall limits that.
     pub fn egress<'a>(&'a self, commit: &'a Commit) -> Option<Vec<(&'a Pod, &'a Rule)>> {
-        let limiting = self.firewalls(commit).into_iter().filter_map(|it| Some((it.0, it.2?)));
+        let limiting =
+            self.firewalls(commit).into_iter().filter_map(|it| Some((it.pod, it.egress?)));
         let lists = limiting.map(|(pod, rules)| Vec::from_iter(rules.iter().map(|it| (pod, it))));
         lists.reduce(|all, more| [all, more].concat())
     }
 
-    fn firewalls<'a>(&'a self, commit: &'a Commit) -> Vec<Firewall<'a>> {
+    pub(crate) fn firewalls<'a>(&'a self, commit: &'a Commit) -> Vec<Firewall<'a>> {
         let Some(pod) = self.pod_of(commit.unit) else { return Vec::new() };
-        let own =
-            commit.spec.firewall.iter().map(|it| (pod, &it.ingress[..], it.egress.as_deref()));
+        let own = commit.spec.firewall.iter().map(|it| Firewall {
+            name: &it.name,
+            role: None,
+            pod,
+            ingress: &it.ingress,
+            egress: it.egress.as_deref(),
+        });
         let declared = self.indexes.of_kind(Some(&pod.organization), Kind::Firewall);
         let shared = declared.filter_map(|(_, id)| {
             let firewall = self.resource(id)?;
             let Body::Firewall { roles, ingress, egress } = &firewall.current.resource else {
                 return None;
             };
-            roles.iter().find(|role| commit.spec.machine.roles.contains(role))?;
-            Some((self.pod(firewall.pod?)?, &ingress[..], egress.as_deref()))
+            let role = Some(&**roles.iter().find(|role| commit.spec.machine.roles.contains(role))?);
+            let (name, pod) = (&firewall.current.name, self.pod(firewall.pod?)?);
+            Some(Firewall { name, role, pod, ingress, egress: egress.as_deref() })
         });
         own.chain(shared).collect()
     }

@@ -17,13 +17,16 @@ pub struct Selection<'a> {
 }
 
 impl World {
-    /// Finds `[POD:]UNIT[/N]` in an organisation.
+    /// Finds `[POD:]UNIT[/N]` in an organisation. A deployment's id may stand for its `N`, which can change.
     pub fn select(&self, organization: &str, target: &str) -> Result<Selection<'_>, ControlError> {
         let (name, index) = target.split_once('/').map_or((target, None), |(a, b)| (a, Some(b)));
         let unit = self.select_unit(organization, name)?;
         let mut deployments: Vec<_> = self.deployments_of(unit.id).collect();
         if let Some(index) = index {
-            let chosen = index.parse().ok().and_then(|index: usize| deployments.get(index));
+            let by_id = || {
+                deployments.iter().find(|it| index.parse::<crate::Id>().is_ok_and(|id| id == it.id))
+            };
+            let chosen = by_id().or_else(|| deployments.get(index.parse::<usize>().ok()?));
             let count = deployments.len();
             deployments = vec![*chosen.ok_or_else(|| {
                 let hint = format!("`{name}` has {count}, numbered from 0");

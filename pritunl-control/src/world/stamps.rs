@@ -14,6 +14,8 @@ pub(super) enum Appearance {
     Hidden,
     /// It is missing, or any change to it counts: one to the given name, or else to everything.
     Whole(Option<Name>),
+    /// And whether it is being deleted.
+    Pod(Name, bool),
     Unit {
         pod: Name,
         listing: (u32, Option<Id>, bool),
@@ -48,9 +50,10 @@ impl World {
                 let listing = (unit.count, unit.primary, unit.patch_target().is_some());
                 Some(Appearance::Unit { pod: pod_of(unit.id)?, listing, removed: unit.removed })
             }
-            (_, Some(Record::Pod(pod))) => {
-                Some(Appearance::Whole(Some(name(Some(&pod.organization), Kind::Pod, &pod.name))))
-            }
+            (_, Some(Record::Pod(pod))) => Some(Appearance::Pod(
+                name(Some(&pod.organization), Kind::Pod, &pod.name),
+                pod.removed,
+            )),
             (_, Some(Record::Installation(it))) => {
                 let pod = self.pod(it.pod)?;
                 Some(Appearance::Whole(Some(name(Some(&pod.organization), Kind::Pod, &pod.name))))
@@ -67,19 +70,22 @@ impl World {
     }
 
     pub(super) fn stamp(&mut self, before: Appearance, after: Appearance) {
-        use Appearance::{Hidden, Member, Unit, Whole};
+        use Appearance::{Hidden, Member, Pod, Unit, Whole};
         let (views, network) = match (&before, &after) {
             (Member { standing: a, .. }, Member { standing: b, .. }) => (a != b, before != after),
             (Unit { removed: a, listing: x, .. }, Unit { removed: b, listing: y, .. }) => {
                 (before != after, a != b || x.1 != y.1)
             }
             (Whole(_), _) | (_, Whole(_)) => (true, false),
+            (Pod(..), _) | (_, Pod(..)) => (before != after, false),
             _ => (before != after, before != after),
         };
         for appearance in [before, after].into_iter().filter(|_| views) {
             match appearance {
                 Whole(name) => self.indexes.touch(name),
-                Unit { pod, .. } | Member { pod: Some(pod), .. } => self.indexes.touch(Some(pod)),
+                Pod(pod, _) | Unit { pod, .. } | Member { pod: Some(pod), .. } => {
+                    self.indexes.touch(Some(pod))
+                }
                 Member { pod: None, .. } | Hidden => {}
             }
         }

@@ -98,8 +98,11 @@ async fn running() -> (Etcd, Arc<EtcdStore>) {
 #[tokio::test]
 async fn it_conforms_and_keeps_to_its_prefix() {
     let (etcd, store) = running().await;
-    stores::conforms(&*store).await;
-    stores::conforms(&*connect(EtcdStore::builder([etcd.url()]).prefix("/pods2")).await).await;
+    pritunl_control::conformance::store(&*store).await;
+    pritunl_control::conformance::store(
+        &*connect(EtcdStore::builder([etcd.url()]).prefix("/pods2")).await,
+    )
+    .await;
     assert_eq!(store.load().await.unwrap().revision, 70);
     etcd.control(&["put", "/pods/format", "2"]);
     let newer = EtcdStore::builder([etcd.url()]).connect().await.unwrap_err();
@@ -201,7 +204,7 @@ async fn tls_is_checked_both_ways() {
         EtcdStore::builder([etcd.url()]).tls(ca.clone(), own.cloned())
     };
     let as_saved = format!("\u{feff}{}", server.0.replace('\n', " \r\n"));
-    stores::conforms(&*connect(with(&as_saved, Some(&client))).await).await;
+    pritunl_control::conformance::store(&*connect(with(&as_saved, Some(&client))).await).await;
     for (builder, part) in [
         (with(&stranger.0, Some(&client)), "certificate"),
         (with(&server.0, Some(&stranger)), "certificate"),

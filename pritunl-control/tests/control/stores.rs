@@ -2,41 +2,14 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use pritunl_control::{Batch, EmbeddedStore, MemoryStore, Store, StoreError, Write};
+use pritunl_control::{Batch, EmbeddedStore, MemoryStore, Store, StoreError, Write, conformance};
 
 use crate::{apply, builder, live, unit, with_node};
-
-pub(crate) async fn conforms(store: &dyn Store) {
-    assert_eq!(store.load().await.unwrap(), Batch::new(0, vec![]));
-    let first = vec![Write::put("a", "1"), Write::put("b", [0, 255])];
-    let (watched, committed) = tokio::join!(store.watch(0), store.commit(0, first.clone()));
-    assert_eq!((watched.unwrap(), committed.unwrap()), (Batch::new(1, first.clone()), 1));
-
-    let second = vec![Write::delete("a"), Write::delete("absent"), Write::put("b", "2")];
-    for base in [0, 2] {
-        assert!(matches!(store.commit(base, second.clone()).await, Err(StoreError::Conflict)));
-    }
-    assert_eq!(store.load().await.unwrap(), Batch::new(1, first.clone()));
-    let (a, b) = tokio::join!(store.commit(1, second.clone()), store.commit(1, second.clone()));
-    assert!(a.is_ok() != b.is_ok(), "one of two racing commits wins");
-    assert_eq!(store.load().await.unwrap(), Batch::new(2, vec![Write::put("b", "2")]));
-    assert_eq!(store.watch(0).await.unwrap().writes, first);
-    assert_eq!(store.watch(1).await.unwrap().writes, second);
-
-    for base in 2..70 {
-        store.commit(base, vec![Write::put("b", base.to_string())]).await.unwrap();
-    }
-    match store.watch(0).await {
-        Ok(oldest) => assert_eq!(oldest.writes, first),
-        forgotten => assert!(matches!(forgotten, Err(StoreError::Compacted))),
-    }
-    assert_eq!(store.watch(69).await.unwrap().revision, 70);
-}
 
 #[tokio::test]
 async fn the_memory_store_conforms() {
     let store = MemoryStore::default();
-    conforms(&store).await;
+    conformance::store(&store).await;
     assert!(matches!(store.watch(0).await, Err(StoreError::Compacted)));
 }
 
@@ -45,7 +18,7 @@ async fn the_embedded_store_conforms_and_reopens() {
     let folder = tempfile::tempdir().unwrap();
     let open = || EmbeddedStore::open(folder.path().join("store"));
     let store = open().unwrap();
-    conforms(&store).await;
+    conformance::store(&store).await;
     assert!(open().is_err(), "it is in use");
     drop(store);
     let store = open().unwrap();

@@ -29,6 +29,7 @@
 mod acme;
 #[cfg(feature = "cloudflare")]
 mod cloudflare;
+pub mod conformance;
 mod error;
 mod memory;
 mod provider;

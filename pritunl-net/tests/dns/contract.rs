@@ -53,6 +53,10 @@ fn with_ttl(records: &BTreeSet<Record>, ttl: u32) -> Vec<(Record, u32)> {
     records.iter().map(|it| (it.clone(), ttl)).collect()
 }
 
+async fn conforms(backend: Backend) {
+    pritunl_net::dns::conformance::provider(&*backend.provider()).await;
+}
+
 async fn follows_what_is_wanted(backend: Backend) {
     let first = records(&[("@", "192.0.2.1"), ("*.web", "192.0.2.2"), ("web", "2001:db8::1")]);
     assert_eq!(backend.sync(&first, 60).await, (3, 0));
@@ -167,6 +171,7 @@ macro_rules! on_each_backend {
 }
 
 on_each_backend!(
+    conforms,
     follows_what_is_wanted,
     leaves_what_a_person_made,
     leaves_what_another_owner_made,

@@ -5,15 +5,15 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use pritunl_control::{Feature, Id};
+use pritunl_control::{Consumption, Feature, Id};
 use pritunl_spec::Filesystem;
 
-use super::StaticProgram;
 use super::cgroup::Cgroups;
 use super::folder::{Folder, Origin, Run};
 use super::guest::{Meaning, ProcessGuest};
 use super::ids::{IdMap, IdPool};
 use super::image::{HostImage, Reader};
+use super::{StaticProgram, consumption};
 use crate::disks::{self, luks};
 use crate::error::{Doing, blocking};
 use crate::files;
@@ -171,6 +171,12 @@ impl Machines {
             Some(process) => Ok(Some(ProcessGuest::new(folder, process, meaning))),
             None => folder.release().map(|()| None),
         }
+    }
+
+    pub(crate) async fn consumption(&self, id: Id) -> Result<Consumption, NodeError> {
+        let folder = folder_of(&self.path, id);
+        blocking(move || Ok(consumption::of(folder.running()?.ok_or(NodeError::NotRunning)?.pid)))
+            .await
     }
 
     pub(crate) async fn erase(&self, id: Id) -> Result<(), NodeError> {

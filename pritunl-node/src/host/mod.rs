@@ -1,6 +1,7 @@
 //! What runtimes need of the Linux host: its processes, cgroups, ids and files.
 
 pub(crate) mod cgroup;
+mod consumption;
 pub(crate) mod ext4;
 pub(crate) mod folder;
 pub(crate) mod guest;

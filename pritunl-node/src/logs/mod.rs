@@ -63,7 +63,7 @@ mod tests {
     use super::*;
 
     fn texts(reader: &mut LogReader) -> Vec<String> {
-        let batches = std::iter::from_fn(|| Some(reader.read()).filter(|it| !it.is_empty()));
+        let batches = std::iter::from_fn(|| reader.read());
         batches.flatten().map(|entry| entry.text).collect()
     }
 

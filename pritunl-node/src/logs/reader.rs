@@ -28,7 +28,7 @@ impl LogReader {
         self.only = Some(source.into());
     }
 
-    /// Moves to where only this many lines are left.
+    /// Moves to where only this many lines are left. It blocks, and with [`only`](Self::only) may read all.
     pub fn skip_to_last(&mut self, mut lines: usize) {
         for segment in segments(&self.source.folder).into_iter().rev() {
             let bytes = fs::read(segment_path(&self.source.folder, segment)).unwrap_or_default();
@@ -43,6 +43,11 @@ impl LogReader {
     }
 
     fn wanted(&self, line: &[u8]) -> Option<LogEntry> {
+        // Far cheaper than parsing, and a source's name needs no escaping.
+        if self.only.as_ref().is_some_and(|it| memchr::memmem::find(line, it.as_bytes()).is_none())
+        {
+            return None;
+        }
         let entry: LogEntry = serde_json::from_slice(line).ok()?;
         self.only.as_ref().is_none_or(|only| *only == entry.source).then_some(entry)
     }
@@ -60,9 +65,14 @@ impl LogReader {
         let mut open = true;
         loop {
             self.source.written.mark_unchanged();
-            let entries = self.read();
-            if !entries.is_empty() {
-                return Some(entries);
+            match self.read() {
+                Some(entries) if entries.is_empty() => {
+                    // One source's lines may lie far apart in a flood of another's.
+                    tokio::task::yield_now().await;
+                    continue;
+                }
+                Some(entries) => return Some(entries),
+                None => {}
             }
             if !open || self.end.is_some() {
                 return None;
@@ -71,21 +81,22 @@ impl LogReader {
         }
     }
 
-    /// The next lines that have been written, or none.
-    pub(super) fn read(&mut self) -> Vec<LogEntry> {
+    /// Those that are wanted of the next lines that have been written, or `None` at the end.
+    pub(super) fn read(&mut self) -> Option<Vec<LogEntry>> {
         // Listed first: a segment is complete once a later one exists.
         for segment in segments(&self.source.folder) {
             if segment > self.segment {
                 (self.segment, self.offset) = (segment, 0);
             }
             if segment == self.segment {
+                let before = self.offset;
                 let entries = self.read_segment().unwrap_or_default();
-                if !entries.is_empty() {
-                    return entries;
+                if self.offset > before {
+                    return Some(entries);
                 }
             }
         }
-        Vec::new()
+        None
     }
 
     fn read_segment(&mut self) -> std::io::Result<Vec<LogEntry>> {
@@ -93,7 +104,7 @@ impl LogReader {
         let start = file.seek(SeekFrom::Start(self.offset))?;
         let (mut entries, mut line) = (Vec::new(), Vec::new());
         while self.end.is_none_or(|end| (self.segment, self.offset) < end)
-            && (entries.is_empty() || self.offset - start < BATCH_BYTES)
+            && self.offset - start < BATCH_BYTES
         {
             line.clear();
             file.read_until(b'\n', &mut line)?;

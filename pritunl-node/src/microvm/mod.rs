@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use pritunl_control::{Feature, Id};
+use pritunl_control::{Consumption, Feature, Id};
 use pritunl_net::Network;
 
 pub use self::kernel_build::{KernelBuild, KernelBuildError};
@@ -111,6 +111,10 @@ impl Runtime for MicroVm {
 
     async fn adopt(&self, machine: Id) -> Result<Option<Box<dyn Guest>>, NodeError> {
         self.0.machines.adopt(machine, launch::meaning)
+    }
+
+    async fn consumption(&self, machine: Id) -> Result<Consumption, NodeError> {
+        self.0.machines.consumption(machine).await
     }
 
     async fn erase(&self, machine: Id) -> Result<(), NodeError> {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use pritunl_control::{Feature, Id};
+use pritunl_control::{Consumption, Feature, Id};
 use pritunl_net::Network;
 
 use crate::{Channel, Guest, Machine, NodeError, Qemu, Runtime};
@@ -53,6 +53,10 @@ impl Runtime for Beside {
 
     async fn screen(&self, machine: Id) -> Result<Box<dyn Channel>, NodeError> {
         self.holder(machine).screen(machine).await
+    }
+
+    async fn consumption(&self, machine: Id) -> Result<Consumption, NodeError> {
+        self.holder(machine).consumption(machine).await
     }
 
     async fn erase(&self, machine: Id) -> Result<(), NodeError> {

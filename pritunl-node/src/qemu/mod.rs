@@ -15,7 +15,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
-use pritunl_control::{Feature, Id};
+use pritunl_control::{Consumption, Feature, Id};
 use pritunl_net::{Finding, Network};
 
 use self::firmware::Firmware;
@@ -186,6 +186,10 @@ impl Runtime for Qemu {
         let folder = machines::folder_of(&self.folder, machine);
         folder.running()?.ok_or(NodeError::NotRunning)?;
         guest::screen(&folder).await
+    }
+
+    async fn consumption(&self, machine: Id) -> Result<Consumption, NodeError> {
+        self.open()?.consumption(machine).await
     }
 
     async fn erase(&self, machine: Id) -> Result<(), NodeError> {

@@ -10,7 +10,7 @@ use std::process::ExitStatus;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use pritunl_control::{Feature, Id};
+use pritunl_control::{Consumption, Feature, Id};
 use pritunl_net::{Finding, Network, Plug};
 
 use crate::error::Doing;
@@ -149,6 +149,10 @@ impl Runtime for Sandbox {
 
     async fn adopt(&self, machine: Id) -> Result<Option<Box<dyn Guest>>, NodeError> {
         self.0.adopt(machine, meaning)
+    }
+
+    async fn consumption(&self, machine: Id) -> Result<Consumption, NodeError> {
+        self.0.consumption(machine).await
     }
 
     async fn erase(&self, machine: Id) -> Result<(), NodeError> {

@@ -40,6 +40,7 @@ pub(crate) struct Services {
     pub(crate) others: Option<Others>,
     pub(crate) board: Arc<Board>,
     pub(crate) reporter: Reporter,
+    pub(crate) opens_ports: bool,
 }
 
 pub(crate) struct Supervisor {
@@ -289,6 +290,8 @@ impl Supervisor {
         if self.reported.as_ref() == Some(&report) {
             return None;
         }
+        let Report { deployment, detail, .. } = &report;
+        tracing::info!(%deployment, ?stage, ?condition, detail, "a deployment's health changed");
         self.reported = Some(report.clone());
         self.services.reporter.send(report).await
     }

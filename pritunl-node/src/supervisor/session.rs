@@ -268,6 +268,7 @@ impl Supervisor {
             starting: false,
             reloaded: reloads.then_some(session.status.settled),
             heard: session.heard,
+            status: session.status.clone(),
         });
     }
 

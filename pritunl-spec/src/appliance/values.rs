@@ -57,6 +57,11 @@ impl Appliance {
 }
 
 impl Parameter {
+    /// Whether it could have this for its first value.
+    pub fn admits(&self, value: &Value, cloud: &dyn Cloud) -> bool {
+        self.settle(Some(value), None, cloud).is_ok()
+    }
+
     fn settle(
         &self,
         given: Option<&Value>,

@@ -4,14 +4,25 @@ use std::time::Duration;
 
 use super::code::Code;
 use super::field::{Field, Table};
+use super::form::{Key, Shape, optional, required, words};
 use super::grammar::{DURATION_HELP, duration};
 use crate::keyword::Keyword;
 use crate::{HealthCheck, Probe};
 
 const MAX_CHECKS: usize = 16;
 const SHORTEST: Duration = Duration::from_millis(100);
-const KEYS: &[&str] =
-    &["type", "port", "path", "command", "interval", "timeout", "failures", "startPeriod"];
+
+#[rustfmt::skip]
+pub(super) const CHECK: &[Key] = &[
+    required("type", words::<CheckType>(), "`tcp` connects, `http` wants 2xx or 3xx, and `command` must exit 0."),
+    optional("port", Shape::Number, "The guest's port, for `tcp` and `http`."),
+    optional("path", Shape::Text, "What `http` asks for; `/` by default."),
+    optional("command", Shape::Text, "Shell, with the variables that blocks have exported."),
+    optional("interval", Shape::Duration, "The time between tries; `10s` by default."),
+    optional("timeout", Shape::Duration, "How long a try may take; `5s` by default."),
+    optional("failures", Shape::Number, "How many failures in a row make it unhealthy; 3 by default."),
+    optional("startPeriod", Shape::Duration, "How long it has to pass at first; `60s` by default."),
+];
 
 #[derive(Clone, Copy, PartialEq)]
 enum CheckType {
@@ -26,7 +37,7 @@ impl Keyword for CheckType {
 }
 
 pub(super) fn read(machine: &Table) -> Vec<HealthCheck> {
-    let checks = machine.list("healthChecks", |item| check(&item.table(KEYS)?));
+    let checks = machine.list("healthChecks", |item| check(&item.form(CHECK)?));
     if let Some(field) = machine.get("healthChecks").filter(|_| checks.len() > MAX_CHECKS) {
         let message = format!("a unit is limited to {MAX_CHECKS} health checks");
         field.complain(Code::HealthCheckInvalid, message, "join some in one command");

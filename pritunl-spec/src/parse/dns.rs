@@ -5,12 +5,31 @@ use std::net::{IpAddr, SocketAddr};
 use super::code::Code;
 use super::domain::dns_name;
 use super::field::{Field, Table};
+use super::form::{Key, Shape, TEXTS, optional, required, words};
 use super::{image, secret};
 use crate::keyword::Keyword;
 use crate::{Acme, DnsService, DnsZone, Kind, TsigAlgorithm};
 
-pub(super) const KEYS: &[&str] =
-    &["root", "provider", "credentials", "ttl", "server", "keyName", "algorithm", "url"];
+#[rustfmt::skip]
+pub(super) const DOMAIN: &[Key] = &[
+    required("root", Shape::Text, "The zone's name, such as `example.com`."),
+    optional("provider", words::<Provider>(), "Who serves it; `local` by default, for guests only."),
+    optional("credentials", Shape::Reference(&[Kind::Secret]), "The provider's key or token."),
+    optional("ttl", Shape::Number, "How many seconds a record may be cached; 60 by default."),
+    optional("server", Shape::Text, "The address that `rfc2136` sends updates to."),
+    optional("keyName", Shape::Text, "The name of the TSIG key, for `rfc2136`."),
+    optional("algorithm", words::<TsigAlgorithm>(), "That of the TSIG key."),
+    optional("url", Shape::Text, "Another address of Cloudflare's API."),
+];
+#[rustfmt::skip]
+pub(super) const ACME: &[Key] = &[
+    required("directory", Shape::Text, "The URL of the authority's ACME directory."),
+    optional("ca", Shape::Text, "PEM of the certificate to trust that URL by."),
+    optional("email", Shape::Text, "The account's contact."),
+    required("domain", Shape::Reference(&[Kind::Domain]), "Where the challenges are answered."),
+    required("names", TEXTS, "The names that it is for."),
+    optional("propagation", Shape::Number, "The seconds that a challenge's record gets to spread; 20 by default."),
+];
 const DEFAULT_TTL: u32 = 60;
 /// Leaves room in a whole name's 253 for the longest record name and a dot.
 const MAX_ROOT: usize = 124;
@@ -74,14 +93,7 @@ fn rfc2136(table: &Table) -> Option<DnsService> {
 }
 
 pub(super) fn acme(field: Field) -> Option<Acme> {
-    let table = field.secret(false).table(&[
-        "directory",
-        "ca",
-        "email",
-        "domain",
-        "names",
-        "propagation",
-    ])?;
+    let table = field.secret(false).form(ACME)?;
     let directory = table.require("directory", Code::KeyMissing, "https://HOST/directory");
     let directory = directory.and_then(url);
     let ca = table.get("ca").and_then(|it| secret::pem(&it.secret(true), "CERTIFICATE"));

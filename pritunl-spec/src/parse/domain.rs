@@ -2,10 +2,21 @@
 
 use super::code::Code;
 use super::field::Field;
-use crate::{Domain, Kind, Record};
+use super::form::{KIND, Key, LABEL, Shape, optional, required, words};
+use crate::{AddressKind, Domain, Kind, Record, Select};
+
+#[rustfmt::skip]
+const RECORD: &[Key] = &[
+    required("name", Shape::Text, "The subdomain."),
+    required("domain", Shape::Reference(&[Kind::Domain]), "The domain that it is in."),
+    required("type", words::<AddressKind>(), "Which of the deployments' addresses it has."),
+    optional("select", words::<Select>(), "Publish only the primary deployment."),
+];
+pub(super) const FORM: &[Key] =
+    &[LABEL, KIND, required("records", Shape::List(&Shape::Table(RECORD)), "Its DNS records.")];
 
 pub(super) fn read(document: &Field) -> Option<Domain> {
-    let table = document.table(&["name", "kind", "records"])?;
+    let table = document.form(FORM)?;
     Some(Domain {
         name: table.label(),
         records: table.require("records", Code::KeyMissing, "[]")?.list(record),
@@ -13,7 +24,7 @@ pub(super) fn read(document: &Field) -> Option<Domain> {
 }
 
 fn record(item: Field) -> Option<Record> {
-    let table = item.table(&["name", "domain", "type", "select"])?;
+    let table = item.form(RECORD)?;
     let help = "write up to 128 letters, digits, `-` and `_`, in parts of 1 to 63 joined by dots";
     let name = table.require("name", Code::DomainRecordNameInvalid, "www");
     let name = name.and_then(|field| {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::code::Code;
 use super::field::{Field, Table};
+use super::form::{Key, Shape, optional, required, words};
 use super::grammar::duration;
 use crate::{
     Duty, EmptySelector, Inhibitor, Job, Missed, Overlap, Reactor, RunLimits, Selector, Timing,
@@ -15,19 +16,54 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_hours(1);
 /// The schedule of an inhibitor that has none.
 const ONCE: &str = "FREQ=DAILY;COUNT=1";
 
+const SCHEDULE: Key =
+    optional("schedule", Shape::Text, "A phrase such as `every 5 minutes`, or an RRULE.");
+const START: Key = optional("startDate", Shape::Text, "When its schedule starts.");
+const ZONE: Key = optional("timeZone", Shape::Text, "Whose clocks its schedule goes by.");
+const HISTORY: Key = optional("history", Shape::Number, "How many runs are kept; 1 by default.");
+const TIMEOUT: Key =
+    optional("timeout", Shape::Duration, "How long a run may take; `1h` by default.");
+const SELECTOR: Key =
+    optional("unitSelector", Shape::Entries, "The labels of the jobs that it is for.");
 #[rustfmt::skip]
-pub(super) fn keys(kind: UnitKind) -> &'static [&'static str] {
+const WHEN_EMPTY: Key =
+    optional("emptySelectorBehavior", words::<EmptySelector>(), "What a selector with no labels selects.");
+#[rustfmt::skip]
+const JOB: &[Key] = &[
+    SCHEDULE, START, ZONE,
+    optional("overlap", words::<Overlap>(), "What becomes of an occurrence while a run is going."),
+    optional("missed", words::<Missed>(), "What becomes of occurrences that nobody was there for."),
+    HISTORY, TIMEOUT,
+    optional("labels", Shape::Entries, "What reactors and inhibitors select it by."),
+    optional("annotations", Shape::Entries, "More that its reactors are told."),
+];
+#[rustfmt::skip]
+const REACTOR: &[Key] = &[
+    SELECTOR, WHEN_EMPTY,
+    optional("triggers", Shape::Table(TRIGGERS), "The results that it reacts to."),
+    HISTORY, TIMEOUT,
+];
+#[rustfmt::skip]
+const INHIBITOR: &[Key] = &[
+    SCHEDULE, Key { is_required: true, ..START }, ZONE,
+    required("duration", Shape::Text, "How long each window lasts, such as `2 hours`."),
+    SELECTOR, WHEN_EMPTY,
+];
+const TRIGGERS: &[Key] = &[
+    optional("success", Shape::Boolean, "Any run that succeeds; on by default."),
+    optional("failure", Shape::Boolean, "Any run that fails; on by default."),
+    optional("fixed", Shape::Boolean, "A success after a failure."),
+    optional("regression", Shape::Boolean, "A failure after a success."),
+    // One of Kubirds' tutorials has these spellings.
+    optional("successful", Shape::Boolean, "The same as `success`."),
+    optional("failed", Shape::Boolean, "The same as `failure`."),
+];
+
+pub(super) fn keys(kind: UnitKind) -> &'static [Key] {
     match kind {
-        UnitKind::Job => &[
-            "schedule", "startDate", "timeZone", "overlap", "missed", "history", "timeout",
-            "labels", "annotations",
-        ],
-        UnitKind::Reactor => &[
-            "unitSelector", "emptySelectorBehavior", "triggers", "history", "timeout",
-        ],
-        UnitKind::Inhibitor => &[
-            "schedule", "startDate", "timeZone", "duration", "unitSelector", "emptySelectorBehavior",
-        ],
+        UnitKind::Job => JOB,
+        UnitKind::Reactor => REACTOR,
+        UnitKind::Inhibitor => INHIBITOR,
         UnitKind::Instance | UnitKind::Image => &[],
     }
 }
@@ -110,9 +146,7 @@ fn selector(table: &Table) -> Selector {
 }
 
 fn triggers(reactor: &Table) -> Triggers {
-    // One of Kubirds' tutorials has the last two spellings.
-    const KEYS: &[&str] = &["success", "failure", "fixed", "regression", "successful", "failed"];
-    let table = reactor.get("triggers").and_then(|it| it.table(KEYS));
+    let table = reactor.get("triggers").and_then(|it| it.form(TRIGGERS));
     let flag = |key| table.as_ref()?.boolean(key);
     Triggers {
         success: flag("success").or(flag("successful")).unwrap_or(true),

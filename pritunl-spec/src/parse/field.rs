@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 
 use super::At;
 use super::code::Code;
+use super::form::Key;
 use super::grammar::{NAME_HELP, boolean, whole_number};
 use super::report::Report;
 use super::tree::{Node, Value};
@@ -196,6 +197,10 @@ impl<'a> Field<'a> {
 
     pub(super) fn is_empty_list(&self) -> bool {
         matches!(&self.node.value, Value::List(items) if items.is_empty())
+    }
+
+    pub(super) fn form(&self, keys: &[Key]) -> Option<Table<'a>> {
+        self.table(&Vec::from_iter(keys.iter().map(|it| it.name)))
     }
 
     /// A mapping with these keys; any other gets a warning.

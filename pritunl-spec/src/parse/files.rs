@@ -6,6 +6,7 @@ use sha2::{Digest, Sha256};
 
 use super::code::Code;
 use super::field::Table;
+use super::form::{Key, Shape, optional, required};
 use super::grammar::{PATH_HELP, absolute_path};
 use super::{PodFiles, UnitFile};
 use crate::suggest::quote;
@@ -13,10 +14,17 @@ use crate::{Attachment, CommitId, Diagnostic, GuestFile, MAX_SHIPPED_BYTES, Ship
 
 const MAX_FILES: usize = 1000;
 
+#[rustfmt::skip]
+pub(super) const SHIPMENT: &[Key] = &[
+    required("source", Shape::Text, "A file or folder, from the pod's folder."),
+    required("path", Shape::Text, "Where it goes in the guest."),
+    optional("mode", Shape::Text, "Its permissions in octal; `644`, or `755` if it is executable, by default."),
+];
+
 pub(super) fn read(machine: &Table) -> Vec<Shipment> {
     const CODE: Code = Code::FileInvalid;
     machine.list("files", |item| {
-        let table = item.table(&["source", "path", "mode"])?;
+        let table = item.form(SHIPMENT)?;
         let below_root = |text: &str| absolute_path(text).filter(|path| path != "/");
         let source = table.require("source", CODE, "nginx.conf").and_then(|field| {
             let help = "write a path from the pod's folder, without `..`";

@@ -6,12 +6,35 @@ use ipnet::IpNet;
 
 use super::code::Code;
 use super::field::{Field, Table};
+use super::form::{KIND, Key, LABEL, Shape, optional, required, words};
 use super::grammar::port_range;
 use crate::suggest::{advice, quote};
 use crate::{AddressKind, Firewall, Kind, PortRange, Protocol, Reference, Rule, Source};
 
+const PEERS: Shape = Shape::List(&Shape::Either(&Shape::Reference(&[Kind::Unit]), &Shape::Text));
+const PROTOCOL: Key = required("protocol", words::<Protocol>(), "The traffic that it matches.");
+const PORT: Key =
+    optional("port", Shape::Text, "Such as `80` or `8000-8080`; not with `all` or `icmp`.");
+const INWARD: &[Key] = &[
+    PROTOCOL,
+    PORT,
+    required("source", PEERS, "The addresses, networks and units that may send."),
+];
+const OUTWARD: &[Key] = &[
+    PROTOCOL,
+    PORT,
+    required("destination", PEERS, "The addresses, networks and units that may be sent to."),
+];
+#[rustfmt::skip]
+pub(super) const INGRESS: Key =
+    optional("ingress", Shape::List(&Shape::Table(INWARD)), "What may come in. The rest is dropped.");
+#[rustfmt::skip]
+pub(super) const EGRESS: Key =
+    optional("egress", Shape::List(&Shape::Table(OUTWARD)), "What may go out. Left out, everything may.");
+pub(super) const FORM: &[Key] = &[LABEL, KIND, INGRESS, EGRESS];
+
 pub(super) fn read(document: &Field) -> Option<Firewall> {
-    let table = document.table(&["name", "kind", "ingress", "egress"])?;
+    let table = document.form(FORM)?;
     Some(Firewall { name: table.label(), ingress: ingress(&table), egress: egress(&table) })
 }
 
@@ -20,18 +43,18 @@ pub(super) fn ingress(firewall: &Table) -> Vec<Rule> {
         Some(_) => firewall.get("ingress"),
         None => firewall.require("ingress", Code::KeyMissing, "[]"),
     };
-    rules.map(|rules| rules.list(|it| rule(it, "source"))).unwrap_or_default()
+    rules.map(|rules| rules.list(|it| rule(it, INWARD))).unwrap_or_default()
 }
 
 pub(super) fn egress(firewall: &Table) -> Option<Vec<Rule>> {
     // Left empty, it could mean "nothing" as well as "everything".
     firewall.0.node.entry("egress")?;
-    Some(firewall.require("egress", Code::KeyMissing, "[]")?.list(|it| rule(it, "destination")))
+    Some(firewall.require("egress", Code::KeyMissing, "[]")?.list(|it| rule(it, OUTWARD)))
 }
 
-/// `peers` is the key that lists the other end.
-fn rule(item: Field, peers: &'static str) -> Option<Rule> {
-    let table = item.table(&["protocol", "port", peers])?;
+/// The last key lists the other end.
+fn rule(item: Field, keys: &[Key]) -> Option<Rule> {
+    let (table, peers) = (item.form(keys)?, keys.last()?.name);
     let protocol = table.require("protocol", Code::InvalidIngressRuleProtocol, "tcp");
     let protocol = protocol.and_then(|field| field.keyword(Code::InvalidIngressRuleProtocol));
     let ports = ports(&table, protocol);

@@ -2,22 +2,26 @@
 
 use super::code::Code;
 use super::field::{Field, Table};
-use crate::{DiskSource, Download, ImageSource, Kind, RegistryImage};
+use super::form::{Key, Shape, optional, words};
+use crate::{
+    CloudType, DiskFormat, DiskSource, Download, ImageSource, Kind, PullPolicy, RegistryImage,
+};
 
-pub(super) const KEYS: &[&str] = &[
-    "registry",
-    "credentials",
-    "pullPolicy",
-    "format",
-    "url",
-    "checksum",
-    "secureBoot",
-    "cloudType",
+#[rustfmt::skip]
+pub(super) const IMAGE: &[Key] = &[
+    optional("registry", Shape::Text, "`HOST/REPOSITORY[:TAG]` of an OCI image."),
+    optional("credentials", Shape::Reference(&[Kind::Secret]), "A secret with `username` and `password`."),
+    optional("pullPolicy", words::<PullPolicy>(), "When the registry is asked."),
+    optional("format", words::<DiskFormat>(), "Makes it a whole disk, in this format."),
+    optional("url", Shape::Text, "Where the disk is downloaded from."),
+    optional("checksum", Shape::Text, "`sha256:DIGITS`, `sha512:DIGITS`, or the URL of a list of them."),
+    optional("secureBoot", Shape::Boolean, "Whether the disk is signed for secure boot."),
+    optional("cloudType", words::<CloudType>(), "The seed that the disk's cloud-init expects."),
 ];
 const MAX_URL: usize = 2048;
 
 pub(super) fn image(table: &Table) -> ImageSource {
-    let is_disk = KEYS[3..].iter().any(|key| table.get(key).is_some());
+    let is_disk = IMAGE[3..].iter().any(|key| table.get(key.name).is_some());
     ImageSource {
         registry: table.get("registry").and_then(registry),
         credentials: table.reference("credentials", Kind::Secret),

@@ -4,9 +4,20 @@ use std::collections::HashSet;
 
 use super::code::Code;
 use super::field::{Field, Table};
+use super::form::{KIND, Key, LABEL, Shape, optional, required, words};
 use super::grammar::{PATH_HELP, absolute_path};
 use crate::keyword::Keyword;
 use crate::{Input, InputSource, Journal};
+
+#[rustfmt::skip]
+const INPUT: &[Key] = &[
+    required("key", Shape::Name, "The stream's name, for `pods logs --stream`."),
+    required("type", words::<InputType>(), "What it follows."),
+    optional("unit", Shape::Text, "The systemd unit, for `systemd`."),
+    optional("path", Shape::Text, "A file in the guest, for `file`."),
+];
+pub(super) const FORM: &[Key] =
+    &[LABEL, KIND, optional("inputs", Shape::List(&Shape::Table(INPUT)), "Its log streams.")];
 
 #[derive(Clone, Copy)]
 enum InputType {
@@ -20,10 +31,10 @@ impl Keyword for InputType {
 }
 
 pub(super) fn read(document: &Field) -> Option<Journal> {
-    let table = document.table(&["name", "kind", "inputs"])?;
+    let table = document.form(FORM)?;
     let mut keys = HashSet::new();
     let inputs = table.list("inputs", |item| {
-        let input = item.table(&["key", "type", "unit", "path"])?;
+        let input = item.form(INPUT)?;
         let (key, source) = (key(&input, &mut keys), source(&input));
         Some(Input { key: key?, source: source? })
     });

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use super::code::Code;
 use super::field::{Field, Table};
 use super::grammar::{DURATION_HELP, duration};
+use super::machine_form::{LASTING, NODE_PORT, known};
 use super::tree::Value;
 use super::{checks, duty, files, mounts, supplies};
 use crate::{Duty, Kind, Machine, NodePort, Reference, UnitKind};
@@ -13,30 +14,8 @@ const MAX_COUNT: u32 = 100_000;
 const MIN_MEMORY: u32 = 256;
 const UPSTREAM_MIN_DISK_SIZE: u32 = 10;
 
-#[rustfmt::skip]
-const KEYS: &[&str] = &[
-    "zone", "node", "shape", "vpc", "subnet", "image", "roles", "processors", "memory", "diskSize",
-    "uefi", "secureBoot", "cloudType", "tpm", "vnc", "gui", "dhcpServer", "skipSourceDestCheck",
-    "hostAddress", "publicAddress", "publicAddress6", "mounts", "certificates", "secrets", "pods",
-    "stopTimeout", "files",
-];
-/// These make no sense for a guest that lasts one run.
-#[rustfmt::skip]
-const LASTING_KEYS: &[&str] = &[
-    "count", "failover", "plan", "deleteProtection", "nodePorts", "healthChecks", "after",
-    "addresses",
-];
-
-/// The keys of a unit of this kind, beside `name` and `kind`.
-pub(super) fn keys(kind: UnitKind) -> Vec<&'static str> {
-    match kind {
-        UnitKind::Inhibitor => [duty::keys(kind), &["pods"]].concat(),
-        _ => [duty::keys(kind), KEYS, supplies::KEYS, LASTING_KEYS].concat(),
-    }
-}
-
 pub(super) fn read(document: &Field, kind: UnitKind) -> Option<(Machine, Option<Duty>)> {
-    let table = document.table(&[&["name", "kind"], &keys(kind)[..]].concat())?;
+    let table = document.form(&known(kind))?;
     let name = table
         .require("name", Code::UnitNameMissing, "web")
         .and_then(|name| name.name(Code::UnitNameInvalid));
@@ -97,7 +76,11 @@ pub(super) fn settings(
         }
         None => shape = Some(Reference::new(Kind::Shape, "small")),
     }
-    for key in LASTING_KEYS.iter().filter(|_| matches!(kind, UnitKind::Job | UnitKind::Reactor)) {
+    for key in LASTING
+        .iter()
+        .map(|it| it.name)
+        .filter(|_| matches!(kind, UnitKind::Job | UnitKind::Reactor))
+    {
         let message = format!("a {kind} cannot have `{key}`, as its guest lasts one run");
         table.get(key).inspect(|it| it.complain(Code::ValueInvalid, message, "remove it"));
     }
@@ -201,7 +184,7 @@ fn disk_size(field: &Field) -> Option<u32> {
 fn node_ports(machine: &Table) -> Vec<NodePort> {
     let mut taken = HashSet::new();
     machine.list("nodePorts", |item| {
-        let table = item.table(&["protocol", "externalPort", "internalPort"])?;
+        let table = item.form(NODE_PORT)?;
         let port = |key, code, example| {
             let field = table.require(key, code, example)?;
             Some((u16::try_from(field.number(code, 1..=u16::MAX.into())?).ok()?, field))

@@ -4,11 +4,22 @@ use std::collections::HashSet;
 
 use super::code::Code;
 use super::field::{Field, Table};
+use super::form::{Key, Shape, optional, required, words};
 use super::grammar::{PATH_HELP, absolute_path};
 use crate::keyword::Keyword;
 use crate::{Kind, Mount, MountSource};
 
 const MAX_MOUNTS: usize = 16;
+
+#[rustfmt::skip]
+pub(super) const MOUNT: &[Key] = &[
+    optional("name", Shape::Text, "A label, which a `host_path` must have."),
+    optional("type", words::<MountType>(), "What is mounted; a `disk` by default."),
+    required("path", Shape::Text, "Where it appears in the guest."),
+    optional("hostPath", Shape::Text, "A folder that the node shares, for `host_path`."),
+    optional("disks", Shape::List(&Shape::Reference(&[Kind::Disk])), "Each deployment gets one of these that is free."),
+    optional("readOnly", Shape::Boolean, "The host refuses writes."),
+];
 
 #[derive(Clone, Copy)]
 enum MountType {
@@ -24,7 +35,7 @@ impl Keyword for MountType {
 pub(super) fn read(machine: &Table) -> Vec<Mount> {
     let mut paths = HashSet::new();
     machine.list("mounts", |item| {
-        let table = item.table(&["name", "type", "path", "hostPath", "disks", "readOnly"])?;
+        let table = item.form(MOUNT)?;
         let path = table.require("path", Code::MountPathMissing, "/var/lib/data");
         let path = path.and_then(|field| mount_point(&field, &mut paths));
         let mount_type = table

@@ -8,9 +8,40 @@ use ipnet::{IpNet, Ipv6Net};
 
 use super::code::Code;
 use super::field::{Field, Table};
+use super::form::{Key, Shape, optional, required, words};
 use crate::{AddressBlock, CloudNetwork, Connection, Kind, Reservation, Route, Subnet, Vpc};
 
 const IPV4: &str = "an IPv4 network";
+
+#[rustfmt::skip]
+pub(super) const VPC: &[Key] = &[
+    required("network", Shape::Text, "Its IPv4 network."),
+    optional("network6", Shape::Text, "Its IPv6 /64; a unique local one by default."),
+    optional("datacenter", Shape::Reference(&[Kind::Datacenter]), "Where it is."),
+    optional("nat", Shape::Boolean, "Whether guests reach the outside by their node's address; they do by default."),
+    optional("routes", Shape::List(&Shape::Table(ROUTE)), "Networks that lie behind its guests."),
+    optional("multicast", Shape::Text, "The group that carries its broadcasts between nodes."),
+];
+const ROUTE: &[Key] = &[
+    required("destination", Shape::Text, "A network outside the VPC."),
+    required("target", Shape::Text, "The address of the guest that forwards to it."),
+];
+pub(super) const SUBNET: &[Key] = &[
+    required("vpc", Shape::Reference(&[Kind::Vpc]), "The VPC that it is part of."),
+    required("network", Shape::Text, "Its IPv4 network."),
+    optional("min_networks", Shape::Number, "How many nodes to leave room for."),
+];
+#[rustfmt::skip]
+pub(super) const BLOCK: &[Key] = &[
+    required("network", Shape::Text, "Its public addresses."),
+    optional("node", Shape::Reference(&[Kind::Node]), "The only node that they lead to."),
+    optional("cloud", words::<CloudNetwork>(), "They are a provider's, and count as `cloud_*` addresses."),
+    optional("default", Shape::Boolean, "Deployments get one unless they say otherwise."),
+];
+pub(super) const ADDRESS: &[Key] =
+    &[required("block", Shape::Reference(&[Kind::Block]), "The block that it is reserved from.")];
+pub(super) const CONNECTION: &[Key] =
+    &[required("vpcs", Shape::List(&Shape::Reference(&[Kind::Vpc])), "The VPCs that it joins.")];
 
 pub(super) fn vpc(table: &Table) -> Option<Vpc> {
     let mut routed = HashSet::new();
@@ -37,7 +68,7 @@ pub(super) fn vpc(table: &Table) -> Option<Vpc> {
 }
 
 fn route(item: &Field) -> Option<Route> {
-    let table = item.table(&["destination", "target"])?;
+    let table = item.form(ROUTE)?;
     let destination: Option<IpNet> = network(&table, "destination", "an IP network");
     let field = table.require("target", Code::KeyMissing, "10.8.0.5")?;
     let help = "write the address of the guest that forwards to it";

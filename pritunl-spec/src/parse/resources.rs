@@ -5,22 +5,16 @@ use std::collections::HashMap;
 use super::code::Code;
 use super::field::{Field, Table};
 use super::report::{Filler, Report, Spans, too_large};
+use super::resource_form::Declarable;
 use super::text::{Text, normalize};
 use super::tree::{Node, Value};
 use super::{dns, firewall, image, network, secret, yaml};
-use crate::keyword::Keyword;
 use crate::{
     Account, Declaration, Diagnostic, DiskPool, Kind, MAX_RESOURCES_BYTES, Reference, Resource,
     Span, Statement, StatementError,
 };
 
-const VPC_KEYS: &[&str] = &["network", "network6", "datacenter", "nat", "routes", "multicast"];
 const MAX_DISKS: u32 = 1000;
-#[rustfmt::skip]
-const DISK_KEYS: &[&str] = &[
-    "count", "size", "filesystem", "shared", "class", "iops", "throughput", "zone", "encryptionKey",
-    "discoveryTag", "protected",
-];
 
 /// What [`parse_resources`] found.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -99,34 +93,6 @@ fn scope(resource: &Resource) -> Option<&Reference> {
     }
 }
 
-/// A kind that can be declared, with its keys besides `kind` and `name`.
-#[derive(Clone, Copy)]
-struct Declarable(Kind, &'static [&'static str]);
-
-impl Keyword for Declarable {
-    const WORDS: &'static [(&'static str, Self)] = &[
-        ("vpc", Self(Kind::Vpc, VPC_KEYS)),
-        ("subnet", Self(Kind::Subnet, &["vpc", "network", "min_networks"])),
-        ("firewall", Self(Kind::Firewall, &["roles", "ingress", "egress"])),
-        ("secret", Self(Kind::Secret, &["data"])),
-        ("certificate", Self(Kind::Certificate, &["certificate", "key", "acme"])),
-        ("disk", Self(Kind::Disk, DISK_KEYS)),
-        ("organization", Self(Kind::Organization, &[])),
-        ("datacenter", Self(Kind::Datacenter, &[])),
-        ("zone", Self(Kind::Zone, &["datacenter"])),
-        ("shape", Self(Kind::Shape, &["processors", "memory", "flexible"])),
-        ("image", Self(Kind::Image, image::KEYS)),
-        ("address", Self(Kind::Address, &["block"])),
-        ("domain", Self(Kind::Domain, dns::KEYS)),
-        ("plan", Self(Kind::Plan, &["statements"])),
-        ("authority", Self(Kind::Authority, &["roles", "keys"])),
-        ("config", Self(Kind::Config, &["data"])),
-        ("account", Self(Kind::Account, &["secrets", "imagePullSecrets"])),
-        ("block", Self(Kind::Block, &["network", "node", "cloud", "default"])),
-        ("connection", Self(Kind::Connection, &["vpcs"])),
-    ];
-}
-
 fn declaration(tree: &Node, report: &Report) -> Option<Declaration> {
     let at = tree.entry("name").map_or(&tree.at, |(_, name)| &name.at);
     // Until its kind is known, a document may be a secret or a stray piece of one.
@@ -139,9 +105,9 @@ fn declaration(tree: &Node, report: &Report) -> Option<Declaration> {
     let name = untyped.require("name", Code::ResourceNameInvalid, "main");
     let name = name.and_then(|name| showable(name).name(Code::ResourceNameInvalid));
     let kind = untyped.require("kind", Code::ResourceKindInvalid, "secret")?;
-    let Declarable(kind, keys) = showable(kind).keyword(Code::ResourceKindInvalid)?;
+    let declarable @ Declarable(kind, _) = showable(kind).keyword(Code::ResourceKindInvalid)?;
     let document = untyped.0.secret(matches!(kind, Kind::Secret | Kind::Certificate));
-    let resource = resource(kind, &document.table(&[&["kind", "name"], keys].concat())?);
+    let resource = resource(kind, &document.form(&declarable.keys())?);
     Some(Declaration::new(name?, resource?))
 }
 

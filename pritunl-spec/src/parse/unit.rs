@@ -6,16 +6,17 @@ use super::blocks::{self, Contents};
 use super::code::Code;
 use super::commit::commit_id;
 use super::field::{Field, Table};
+use super::form::Forms;
 use super::outline::{TooDeep, outline};
 use super::report::{Filler, Report, Spans, too_large};
 use super::text::{Text, normalize};
 use super::tree::{Node, Value};
 use super::unit_signs::{Claim, claim, claim_of_refused};
-use super::{MAX_DEPTH, domain, files, firewall, journal, machine, yaml};
+use super::{MAX_DEPTH, domain, files, firewall, journal, machine, machine_form, yaml};
 use crate::keyword::Keyword;
 use crate::suggest::nearest;
 use crate::{
-    Block, CommitId, Diagnostic, Domain, Duty, Firewall, Journal, MAX_UNIT_BYTES, Machine,
+    Block, CommitId, Diagnostic, Domain, Duty, Firewall, Journal, MAX_UNIT_BYTES, Machine, Phase,
     Shipment, Span, UnitKind, UnitSpec,
 };
 
@@ -208,6 +209,16 @@ impl DocumentKind {
     }
 }
 
+pub(super) fn forms() -> Forms {
+    let keys = |kind| match kind {
+        DocumentKind::Machine(kind) => machine_form::allowed(kind),
+        DocumentKind::Firewall => firewall::FORM.to_vec(),
+        DocumentKind::Domain => domain::FORM.to_vec(),
+        DocumentKind::Journal => journal::FORM.to_vec(),
+    };
+    DocumentKind::WORDS.iter().map(|(word, kind)| (*word, keys(*kind))).collect()
+}
+
 /// The documents of the unit block.
 #[derive(Default)]
 struct Documents<'a> {
@@ -258,7 +269,14 @@ impl<'a> Documents<'a> {
 
     /// Objects to what could never take effect in a unit of this kind.
     fn refuse_idle_parts(&self, contents: &Contents, report: &Report) {
-        let Some((Machine { kind, .. }, Some(duty))) = &self.machine else { return };
+        let Some((Machine { kind, .. }, duty)) = &self.machine else { return };
+        let tests = contents.blocks.iter().filter(|it| it.phase == Phase::Test);
+        for block in tests.filter(|_| !matches!(kind, UnitKind::Instance | UnitKind::Inhibitor)) {
+            let (at, help) =
+                (report.text.line_at(block.line as usize - 1), "move it to an instance");
+            report.add(Code::FenceIgnored, &at, "only an instance runs `test` blocks", help);
+        }
+        let Some(duty) = duty else { return };
         let is_inhibitor = matches!(duty, Duty::Inhibitor(_));
         for (path, tree) in &self.seen {
             if *path == "domain" || (is_inhibitor && *path != "machine") {

@@ -2,6 +2,7 @@
 
 #![cfg(feature = "parse")]
 
+mod assist;
 mod checks;
 mod commits;
 mod duties;
@@ -13,6 +14,7 @@ mod pods;
 mod problems;
 mod references;
 mod resources;
+mod schema;
 mod values;
 
 use pritunl_spec::{Diagnostic, UnitSpec, parse_unit};

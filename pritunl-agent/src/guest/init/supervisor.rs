@@ -125,6 +125,7 @@ impl Supervisor {
                 self.stop_at = None;
                 engine.stop(now);
             }
+            HostMessage::Test(number) => engine.test(number, now),
             HostMessage::Ping => self.link.send(&GuestMessage::Alive),
             HostMessage::ClaimsSettled => self.control.settle_claims(true),
             HostMessage::Exec(id, request) => {

@@ -2,7 +2,7 @@
 
 use crate::parse::code::Code;
 use crate::parse::field::{Field, Table};
-use crate::parse::{duty, image, machine};
+use crate::parse::{duty, image, machine, machine_form};
 use crate::{Block, Duty, ImageSource, Kind, Language, Phase, Reference, UnitKind, UnitSpec};
 
 pub(super) fn read(
@@ -13,7 +13,7 @@ pub(super) fn read(
 ) -> Option<UnitSpec> {
     let document = document.table(&["apiVersion", "kind", "metadata", "spec", "status"])?;
     let spec = document.require("spec", Code::KeyMissing, "{schedule: hourly}")?;
-    let mut keys = machine::keys(kind);
+    let mut keys = Vec::from_iter(machine_form::known(kind)[2..].iter().map(|it| it.name));
     keys.retain(|key| !["files", "labels", "annotations"].contains(key));
     let spec = Field::document(spec.node, "machine", spec.at, spec.report).table(&keys)?;
 
