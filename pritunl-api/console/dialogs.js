@@ -61,7 +61,11 @@ export function confirmChange(page, { title, verb, fields = [], request, isDange
     }
   };
   const actions = h("div", { class: "actions" }, button("Cancel", () => dialog.close()), submit);
-  const form = h("form", { onsubmit, oninput: () => rehearse() }, h("h2", { id: "question" }, title), fields, preview, actions);
+  const oninput = () => {
+    submit.disabled = !hasNoDryRun;
+    rehearse();
+  };
+  const form = h("form", { onsubmit, oninput }, h("h2", { id: "question" }, title), fields, preview, actions);
   const dialog = h("dialog", { "aria-labelledby": "question", onclose: () => dialog.remove() }, form);
   document.body.append(dialog);
   dialog.showModal();

@@ -49,7 +49,7 @@ function patch(old, wanted) {
   patchChildren(old, wanted);
 }
 
-export const button = (text, onclick, kind) => h("button", { type: "button", class: kind, onclick }, text);
+export const button = (text, onclick, kind) => h("button", { type: "button", class: kind, "data-key": text, onclick }, text);
 export const badge = (text, tone = "") => h("span", { class: `badge ${tone}` }, text);
 export const quiet = (...children) => h("p", { class: "quiet" }, children);
 export const trouble = (text) => h("p", { class: "trouble", role: "alert" }, text);

@@ -5,7 +5,7 @@ import { h, quiet, svg } from "./dom.js";
 import { nameOf } from "./operations.js";
 
 const OUTSIDE = "outside";
-const [WIDTH, HEIGHT, COLUMN, ROW, MARGIN] = [140, 44, 290, 96, 44];
+const [WIDTH, HEIGHT, COLUMN, ROW, MARGIN] = [140, 44, 290, 96, 52];
 
 /** Each unit stands to the right of those that lead to it, but for the links that close a circle. */
 function layOut(names, links) {

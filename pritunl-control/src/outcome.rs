@@ -43,15 +43,22 @@ pub struct Change {
 /// What a [`Change`] does.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
-#[allow(missing_docs)]
 pub enum Action {
+    /// Makes something new.
     Create,
+    /// Changes what exists.
     Update,
+    /// Stops and erases.
     Destroy,
+    /// Stops a deployment, and boots it again.
     Reboot,
+    /// Runs a deployment's failed blocks again.
     Retry,
+    /// Moves a deployment to another commit.
     Migrate,
+    /// Stops a deployment, and keeps its root.
     Archive,
+    /// Boots an archived deployment.
     Restore,
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use pritunl_agent::{Delivery, Failure, ServiceError, Stage};
 use pritunl_spec::Block;
-use pritunl_spec::Phase::{Initial, Reboot, Reload, Stop};
+use pritunl_spec::Phase::{Initial, Reboot, Reload, Stop, Test};
 use proptest::prelude::*;
 
 use crate::proptest_config;
@@ -23,6 +23,21 @@ fn each_trigger_runs_its_phases_in_document_order() {
     assert_eq!((sim.status().busy, sim.status().settled), (false, 3));
     sim.reboot();
     assert_eq!(sim.finish(&[]), [1, 4]);
+}
+
+#[test]
+fn test_blocks_run_on_request_after_the_boot_and_leave_health_alone() {
+    let mut sim = Sim::new(&[block(Test, 1), block(Initial, 2), block(Test, 3)]);
+    sim.engine.test(1, sim.now);
+    sim.pass(250);
+    assert_eq!((sim.status().tests, sim.finish(&[1])), (0, vec![2, 1, 3]));
+    let status = sim.status();
+    assert_eq!((status.tests, status.test_failures[0].line), (1, 1));
+    assert!(status.is_healthy() && status.durations.contains(&(2, 250)), "{status:?}");
+    sim.change_view();
+    assert_eq!(sim.finish(&[]), [0; 0]);
+    sim.engine.test(2, sim.now);
+    assert_eq!((sim.finish(&[]), sim.status().test_failures), (vec![1, 3], vec![]));
 }
 
 #[test]

@@ -1,9 +1,12 @@
 //! The client against the server, over a real socket.
 
+#[cfg(feature = "console")]
+mod browsers;
 #[cfg(feature = "tls")]
 mod certificates;
 #[cfg(feature = "tls")]
 mod cluster;
+mod listings;
 mod routes;
 #[cfg(feature = "tls")]
 mod tokens;

@@ -103,12 +103,18 @@ async fn requests_that_no_client_would_send_have_codes_too() {
         ("GET", "nothing", "", 404, "route_unknown"),
         ("DELETE", "status", "", 405, "route_unknown"),
         ("GET", "status?after=x", "", 400, "request_invalid"),
+        ("GET", "units?limit=0", "", 400, "request_invalid"),
+        ("GET", "units/web/deployments?cursor=x", "", 400, "request_invalid"),
+        ("GET", "units/%ff", "", 400, "request_invalid"),
+        ("GET", "units/web/reach?to=web&port=65536", "", 400, "port_invalid"),
+        ("GET", "units/web/explain", "", 400, "request_invalid"),
+        ("PUT", "pods/shop", &"[".repeat(100_000), 422, "request_invalid"),
         ("PUT", "pods/shop", "{", 400, "request_invalid"),
         ("PUT", "units/web/count", r#"{"count":-1}"#, 422, "request_invalid"),
         ("POST", "units/web/destroy?dryrun=true", "", 400, "request_invalid"),
         ("POST", "disks/a/snapshots/b/restore?dry_run=true", "", 400, "request_invalid"),
         ("PUT", "pods/shop", &huge, 413, "too_large"),
-        ("POST", &exec, "", 426, "upgrade_required"),
+        ("POST", &exec, r#"{"command":["cat"]}"#, 426, "upgrade_required"),
     ] {
         let request = format!(
             "{method} /v1/organizations/acme/{path} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\

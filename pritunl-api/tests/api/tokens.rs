@@ -25,7 +25,7 @@ fn is_forbidden<T>(result: Result<T, ClientError>) -> bool {
 }
 
 async fn looks(it: &Client, id: &str) -> Attempts {
-    let logs = LogOptions::default();
+    let (logs, all) = Default::default();
     attempts![
         it.status(),
         it.unit("web"),
@@ -38,6 +38,19 @@ async fn looks(it: &Client, id: &str) -> Attempts {
         it.images(),
         it.runs("web", None),
         it.templates(),
+        it.form("a"),
+        it.pods(&all),
+        it.pod("shop"),
+        it.units(None, &all),
+        it.deployments("web", &all),
+        it.watch(),
+        it.explain("web", "+/vpc/vpc"),
+        it.reach("web", "web", "80"),
+        it.graph("shop"),
+        it.source("web"),
+        it.diff("web", None, None),
+        it.blocks(id),
+        it.consumption(id),
     ]
 }
 
@@ -67,6 +80,7 @@ async fn changes(it: &Client, id: &str) -> Attempts {
         it.set_certificate("tls", &text),
         it.exec(id, &cat(), stream::empty().boxed()),
         it.screen(id),
+        it.test(id),
         it.protect_disk("data", true),
         it.destroy_disk("data"),
         it.take_snapshot("data", "a"),
@@ -87,7 +101,7 @@ async fn changes(it: &Client, id: &str) -> Attempts {
 }
 
 async fn looks_at_the_cluster(it: &Client) -> Attempts {
-    attempts![it.nodes(), it.tokens()]
+    attempts![it.nodes(), it.tokens(), it.audit(&Default::default())]
 }
 
 async fn changes_to_the_cluster(it: &Client) -> Attempts {
@@ -153,6 +167,10 @@ async fn a_tenant_reaches_nothing_of_anothers_from_its_own_organisation() {
         problem(rival.logs(&id, &LogOptions::default()).await),
         problem(rival.exec(&id, &cat(), stream::empty().boxed()).await),
         problem(rival.screen(&id).await),
+        problem(rival.blocks(&id).await),
+        problem(rival.test(&id).await),
+        problem(rival.consumption(&id).await),
+        problem(rival.source("shop:web").await),
         problem(rival.events("shop:web").await),
         problem(rival.events(&unit).await),
         problem(rival.export_disk("shop:data").await),

@@ -14,7 +14,7 @@ use pritunl_control::{
 use tempfile::TempDir;
 
 use crate::cluster::{Member, homes};
-use crate::{apply, builder, fresh, live, stores, unit};
+use crate::{apply, builder, fresh, live, unit};
 
 /// One member, on a loopback address of its own. It is killed when dropped.
 struct Etcd {

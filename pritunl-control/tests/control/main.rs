@@ -9,6 +9,7 @@ mod disks;
 mod domains;
 mod etcd;
 mod images;
+mod inquiries;
 mod networks;
 mod properties;
 mod rollouts;

@@ -84,6 +84,17 @@ fn check_step(before: &World, world: &World) {
         let plan = plan(world, &[unit.id], Default::default(), 0);
         assert_eq!(plan.steps, []);
         let all = || world.deployments_of(unit.id);
+        let tally = world.tally(unit.id);
+        let healthy = all().filter(|it| it.should_run() && world.condition(it) == Healthy);
+        assert_eq!(
+            [tally.total, tally.healthy, tally.archived].map(|it| it as usize),
+            [all().count(), healthy.count(), all().filter(|it| it.archived).count()]
+        );
+        if let Some(old) =
+            before.unit(unit.id).filter(|it| (it.count, it.newest) != (unit.count, unit.newest))
+        {
+            assert!(world.pod(unit.pod).unwrap().revision > before.pod(old.pod).unwrap().revision);
+        }
         let is_moving = all().any(|it| !it.should_run())
             || unit.rollout.as_ref().is_some_and(|it| it.state.is_active());
         if !is_moving && plan.blocked.is_empty() {
