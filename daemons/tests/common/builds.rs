@@ -3,7 +3,7 @@
 use crate::images::{busybox_root, cached, start_daemon, unit_on};
 use crate::lab::Lab;
 
-fn image_unit(lab: &Lab, path: &str, image: &str, yaml: &str, script: &str) {
+pub(crate) fn image_unit(lab: &Lab, path: &str, image: &str, yaml: &str, script: &str) {
     unit_on(lab, path, image, &format!("count: 0\n{yaml}"), &format!("```shell\n{script}\n```\n"));
     lab.edit(&format!("{path}.md"), "kind: instance", "kind: image");
 }

@@ -7,6 +7,41 @@ use pritunl_api::{Health, Outlook};
 
 use crate::lab::{Lab, echo_service, kill, run};
 
+#[tokio::test]
+async fn the_runtime_passes_the_suite_that_other_backends_use() {
+    use pritunl_node::{Preference, Qemu, StaticProgram, conformance};
+
+    let Some(lab) = Lab::as_root() else { return };
+    let [agent, monitor] = [("pci", pods::AGENT), ("pods-monitor", pods::MONITOR)]
+        .map(|(name, bytes)| StaticProgram::install(&lab.path(name), bytes).unwrap());
+    let [kernel, qemu_kernel] = ["PODS_KERNEL", "PODS_QEMU_KERNEL"]
+        .map(|it| std::env::var_os(it).map(std::path::PathBuf::from));
+    let qemu = Qemu::new(lab.path("guests/qemu"), &agent).kernel(qemu_kernel).emulate(true);
+    let preference = match crate::RUNTIME {
+        "sandbox" => Preference::Sandbox,
+        "microvm" => Preference::MicroVm,
+        _ => Preference::Qemu,
+    };
+    let choice = preference.choose(&lab.path("guests"), kernel.as_deref(), &agent, &monitor, qemu);
+    let runtime = choice.unwrap().runtime;
+    let network = pritunl_net::LinuxNetwork::builder(lab.path("network")).open().await.unwrap();
+    assert_eq!(runtime.name(), crate::RUNTIME);
+    conformance::lifecycle(&*runtime, &network).await;
+    conformance::blocks(&*runtime, &network).await;
+    pritunl_node::halt(&*runtime, &network).await.unwrap();
+}
+
+#[test]
+fn test_blocks_see_what_other_blocks_left() {
+    let lab = Lab::new();
+    lab.unit(
+        "pod/app",
+        "",
+        "```shell\nexport MARK=set\n```\n```shell {phase=test}\ntest $MARK = set\n```",
+    );
+    assert!(lab.pods("test pod").ok().ends_with("1 passed, 0 failed\n"));
+}
+
 #[test]
 fn phases_run_in_order_and_the_root_persists() {
     let lab = Lab::new();

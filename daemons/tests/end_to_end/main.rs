@@ -2,7 +2,10 @@
 
 mod addresses;
 mod appliances;
+mod authors;
 mod bad_input;
+#[path = "../common/browser.rs"]
+mod browser;
 #[path = "../common/builds.rs"]
 mod builds;
 #[path = "../common/changes.rs"]
@@ -12,6 +15,7 @@ mod cni;
 mod command_line;
 #[path = "../common/conformance.rs"]
 mod conformance;
+mod console;
 mod daemon;
 #[path = "../common/database.rs"]
 mod database;
@@ -29,7 +33,9 @@ mod jobs;
 mod kernel;
 #[path = "../common/lab.rs"]
 mod lab;
+mod lsp;
 mod nomad;
+mod operators;
 mod outside;
 #[path = "../common/recovery.rs"]
 mod recovery;

@@ -4,6 +4,7 @@ use std::fs;
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
+use crate::browser::Browser;
 use crate::lab::{Lab, Running, family, host, host_state, is_running, needed};
 
 pub(crate) const SECURE_BOOT: &str = "dmesg | sed -n 's/.*secureboot: Secure boot //p'";
@@ -27,6 +28,20 @@ fn view(lab: &Lab, target: &str) -> [u16; 2] {
     [0, 2].map(|at| u16::from_be_bytes([size[at], size[at + 1]]))
 }
 
+/// The size of what noVNC draws in the console.
+fn view_in_a_browser(lab: &Lab, name: &str) -> [u16; 2] {
+    let browser = Browser::start();
+    browser.open(&lab.pods("console").ok());
+    browser.see("h1", "Pods");
+    browser.go(&format!("deployments/{}", lab.deployment(name).id));
+    browser.press("Screen");
+    browser.see("[role=status]", "Connected");
+    let size = browser
+        .value("['width', 'height'].map((it) => document.querySelector('.screen canvas')[it])");
+    browser.inspect("screen");
+    serde_json::from_value(size).unwrap()
+}
+
 #[test]
 fn a_unit_that_asks_gets_secure_boot_a_tpm_and_a_screen_all_confined() {
     let Some(lab) = Lab::as_root() else { return };
@@ -41,6 +56,7 @@ fn a_unit_that_asks_gets_secure_boot_a_tpm_and_a_screen_all_confined() {
     assert!(measure.len() == 64 && measure != "0".repeat(64), "{measure}");
     assert_eq!(lab.sh("full", "cat /sys/block/vda/size"), (12 << 21).to_string());
     assert!(view(&lab, "full").iter().all(|side| *side >= 400));
+    assert_eq!(view_in_a_browser(&lab, "full/0"), view(&lab, "full"));
     lab.pods("vnc plain").fails(&["`vnc: true`"]);
 
     let is_named = |pid: &u32| {

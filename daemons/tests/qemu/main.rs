@@ -1,5 +1,8 @@
 //! The shipped programs, with full machines. `cargo xtask` provides their kernel and their disks.
 
+#[allow(dead_code)]
+#[path = "../common/browser.rs"]
+mod browser;
 #[path = "../common/builds.rs"]
 mod builds;
 mod cloud;
