@@ -1,14 +1,4 @@
-//! What runs inside a guest of Pods, and the host's means of talking to it.
-//!
-//! | part | job | feature |
-//! | --- | --- | --- |
-//! | [`Engine`] | decides which block runs when, through the [`Executor`] seam | none |
-//! | [`Metadata`] | the seam behind `pci get` | none |
-//! | [`protocol`] | messages to bytes and back | none |
-//! | `Agent` | the host's end of the protocol, on tokio | `host` |
-//! | `guest` | real shells and Python, init, and the `pci` commands | `guest` |
-//!
-//! [`Engine`] has an example, and `examples/run_blocks.rs` runs real blocks with no guest at all.
+#![doc = include_str!("../README.md")]
 
 mod assignment;
 mod engine;

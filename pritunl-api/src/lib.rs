@@ -1,28 +1,4 @@
-//! The HTTP API of Pods: its wire types, a `Client` and a `Server`.
-//!
-//! The server puts a control plane and its [`Guests`] on a Unix socket. Whoever may open the
-//! socket may do everything. With the `tls` feature it serves on TCP too, to nodes that have an
-//! `Identity` from the cluster's `Authority` and to users who have a token.
-//!
-//! ```
-//! use std::sync::Arc;
-//! use pritunl_api::{Client, Daemon, MemoryGuests, Server};
-//! use pritunl_control::{Control, MemoryStore, SealingKey};
-//!
-//! # #[tokio::main(flavor = "current_thread")]
-//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
-//! # let folder = tempfile::tempdir()?;
-//! # let socket = folder.path().join("api.sock");
-//! let store = Arc::new(MemoryStore::default());
-//! let control = Control::builder(store, SealingKey::generate()?).open().await?;
-//! let server = Server::new(control, Arc::new(MemoryGuests::default()), Daemon::new("none"));
-//! tokio::spawn(server.serve(tokio::net::UnixListener::bind(&socket)?));
-//!
-//! let status = Client::new(&socket, "acme").status().await?;
-//! assert_eq!((status.daemon.pid, status.units.len()), (std::process::id(), 0));
-//! # Ok(())
-//! # }
-//! ```
+#![doc = include_str!("../README.md")]
 
 #[cfg(any(feature = "client", feature = "server"))]
 mod bodies;

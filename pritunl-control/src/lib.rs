@@ -1,27 +1,4 @@
-//! The wanted state of Pods: organisations, pods, units, commits and deployments, and the planner
-//! that keeps them in step. It never touches the kernel or a guest.
-//!
-//! [`Control`] turns each request into one transaction on a [`Store`], and publishes the result as
-//! an immutable [`World`]. Nodes read their assignments from that and [`Report`] back.
-//!
-//! ```
-//! use std::sync::Arc;
-//! use pritunl_control::{Control, MemoryStore, NodeOffer, PodSource, SealingKey};
-//! use pritunl_spec::SourceFile;
-//!
-//! # #[tokio::main(flavor = "current_thread")]
-//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
-//! let store = Arc::new(MemoryStore::default());
-//! let control = Control::builder(store, SealingKey::generate()?).open().await?;
-//! control.register_node(NodeOffer::new("local", "local", "sandbox")).await?;
-//!
-//! let unit = "```yaml\n{name: web, kind: instance, count: 2, zone: +/zone/local, \
-//!     shape: +/shape/small, vpc: +/vpc/vpc, subnet: +/subnet/primary, image: +/image/host}\n```";
-//! control.apply("acme", &PodSource::new("shop", vec![SourceFile::new("web.md", unit)])).await?;
-//! assert_eq!(control.world().deployments().count(), 2);
-//! # Ok(())
-//! # }
-//! ```
+#![doc = include_str!("../README.md")]
 
 mod acme;
 mod activity;

@@ -1,28 +1,4 @@
-//! Makes one host run the deployments that are assigned to it.
-//!
-//! A [`Node`] watches a control plane. It gives the network its topology, starts guests through a
-//! [`Runtime`], pushes each guest its view, keeps its logs and reports its health.
-//!
-//! ```
-//! use std::sync::Arc;
-//! use pritunl_control::{Control, MemoryStore, SealingKey};
-//! use pritunl_net::MemoryNetwork;
-//! use pritunl_node::{MemoryRuntime, Node};
-//!
-//! # #[tokio::main(flavor = "current_thread")]
-//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
-//! # let folder = tempfile::tempdir()?;
-//! let store = Arc::new(MemoryStore::default());
-//! let control = Control::builder(store, SealingKey::generate()?).open().await?;
-//! let (runtime, network) = (MemoryRuntime::default(), MemoryNetwork::default());
-//! let node = Node::builder(control.clone(), Arc::new(runtime), Arc::new(network), folder.path())
-//!     .start()
-//!     .await?;
-//! assert_eq!(control.world().nodes().count(), 1);
-//! node.shut_down().await?;
-//! # Ok(())
-//! # }
-//! ```
+#![doc = include_str!("../README.md")]
 
 mod board;
 mod builder;

@@ -1,36 +1,4 @@
-//! Markdown service descriptions as typed specs and diagnostics.
-//!
-//! A unit is one Markdown file: YAML describes its machine, and shell and Python blocks set it up.
-//! This crate only reads text. It opens no file, and does not know which resources exist.
-//!
-//! `parse_unit`, `parse_resources` and `parse_pod` need the `parse` feature, which is on by
-//! default. The types, [`Reference`] and [`Query`] do not. `Schedule` needs the `schedule` feature
-//! and `parse_appliance` the `appliance` feature, which are also on by default.
-//!
-//! ````
-//! # #[cfg(feature = "parse")] {
-//! let file = pritunl_spec::parse_unit(
-//!     "```yaml
-//! name: web
-//! kind: instance
-//! count: 2
-//! zone: +/zone/local
-//! shape: +/shape/small
-//! vpc: +/vpc/vpc
-//! subnet: +/subnet/primary
-//! image: +/image/host
-//! ```
-//!
-//! ```shell {phase=reload}
-//! echo changed
-//! ```",
-//! );
-//!
-//! let spec = file.spec.unwrap();
-//! assert_eq!(spec.machine.count, 2);
-//! assert_eq!(spec.blocks[0].phase, pritunl_spec::Phase::Reload);
-//! # }
-//! ````
+#![doc = include_str!("../README.md")]
 
 #[cfg(feature = "appliance")]
 mod appliance;

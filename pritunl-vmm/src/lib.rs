@@ -1,34 +1,4 @@
-//! A minimal KVM monitor: configuration in, a handle and events out.
-//!
-//! It boots a Linux kernel directly, with virtio devices, on plain threads. One process may run
-//! many guests. With the `monitor` feature, the `monitor` module runs one in a confined process.
-//!
-//! ```no_run
-//! use pritunl_vmm::{Exit, Initramfs, Kernel, Vm};
-//!
-//! let vm = Vm::builder(Kernel::open("vmlinux")?)
-//!     .initramfs(Initramfs::open("initramfs.cpio")?)
-//!     .vcpus(2)
-//!     .memory_mib(256)
-//!     .console(std::io::stdout())
-//!     .start()?;
-//! assert_eq!(vm.wait(), Exit::PowerOff);
-//! # Ok::<(), pritunl_vmm::VmError>(())
-//! ```
-//!
-//! An error, or its source, names the cure:
-//!
-//! ```
-//! use pritunl_vmm::{Kernel, KernelFault, VmError};
-//!
-//! let error = Kernel::open(std::env::current_exe()?).unwrap_err();
-//! assert!(matches!(error, VmError::Kernel(KernelFault::NotAKernel)));
-//! # Ok::<(), std::io::Error>(())
-//! ```
-//!
-//! # Signals
-//! The library installs no handler. It interrupts its own vCPU threads with `SIGSTKFLT`, which is
-//! never delivered; one that is sent to the whole process may be swallowed by such a thread.
+#![doc = include_str!("../README.md")]
 
 mod builder;
 mod bus;
