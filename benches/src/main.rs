@@ -2,12 +2,16 @@
 
 #![allow(clippy::print_stdout, clippy::print_stderr)]
 
+#[allow(dead_code)]
+#[path = "../../daemons/tests/common/browser.rs"]
+mod browser;
 mod host;
 mod images;
 mod isolation;
 mod monitor;
 mod nomad;
 mod overlay;
+mod pages;
 mod planner;
 mod pods;
 mod processes;
@@ -43,6 +47,8 @@ enum Comparison {
     Schedules,
     /// A daemon with 10,000 idle schedules, beside one with none; the store after 100,000 runs
     Runs(setup::Setup),
+    /// Pages of the API and the console among 10,000 deployments, beside 1,000; `pods check`, beside `--version`
+    Pages(setup::Setup),
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -55,6 +61,7 @@ async fn main() -> ExitCode {
         Comparison::Overlay(setup) => overlay::run(&setup).await,
         Comparison::Images(setup) => images::run(&setup).await,
         Comparison::Runs(setup) => runs::run(&setup).await,
+        Comparison::Pages(setup) => pages::run(&setup).await,
         Comparison::Schedules => schedules::run(),
     };
     result.unwrap_or_else(|error| {

@@ -16,7 +16,7 @@ const ORGANIZATION: &str = "default";
 const REPLICAS: u32 = 100;
 const PER_NODE: u32 = 20;
 const ADDITIONS: u32 = 100;
-const NETWORK: &str = "kind: vpc\nname: wide\nnetwork: 10.0.0.0/10\n---\n\
+pub(crate) const NETWORK: &str = "kind: vpc\nname: wide\nnetwork: 10.0.0.0/10\n---\n\
     kind: subnet\nname: all\nvpc: +/vpc/wide\nnetwork: 10.0.0.0/10\n";
 
 #[derive(Debug, clap::Args)]
@@ -49,6 +49,15 @@ impl Options {
     }
 }
 
+/// A pod of one unit, in the subnet of [`NETWORK`].
+pub(crate) fn wide_unit(name: &str, count: u32) -> PodSource {
+    let text = pods::unit(name, count, false).replace("vpc/vpc", "vpc/wide");
+    PodSource::new(
+        name,
+        vec![SourceFile::new("unit.md", text.replace("subnet/primary", "subnet/all"))],
+    )
+}
+
 struct Cluster {
     control: Control,
     nodes: u32,
@@ -70,12 +79,7 @@ impl Cluster {
 
     /// Applies one pod after another, each of one unit.
     async fn fill(&self) -> Result<Duration> {
-        let pod = |number| {
-            let name = format!("unit{number}");
-            let text = pods::unit(&name, REPLICAS, false).replace("vpc/vpc", "vpc/wide");
-            let text = text.replace("subnet/primary", "subnet/all");
-            PodSource::new(&name, vec![SourceFile::new("unit.md", text)])
-        };
+        let pod = |number| wide_unit(&format!("unit{number}"), REPLICAS);
         let pods = Vec::from_iter((0..self.nodes * PER_NODE / REPLICAS).map(pod));
         let start = Instant::now();
         for pod in &pods {
