@@ -2,15 +2,15 @@
 
 use std::thread;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use xshell::{Shell, cmd};
 
 use crate::kvm_tests::{self, Suite};
-use crate::{debian_image, packages, rig};
+use crate::{debian_image, distribution, packages, rig};
 
-/// The libraries whose seams must build without their backends.
-const WITH_FEATURES: [&str; 7] = [
+const LIBRARIES: [&str; 8] = [
     "pritunl-spec",
+    "pritunl-resolve",
     "pritunl-agent",
     "pritunl-vmm",
     "pritunl-net",
@@ -39,6 +39,9 @@ pub(crate) fn ci(shell: &Shell) -> Result<()> {
         let kernels = scope.spawn(move || rig::prepare(&for_rig));
         lint_rust(shell)?;
         shell.set_var("PODS_TEST_DEBIAN", image.join().ok().context("a worker panicked")??);
+        cmd!(shell, "cargo test --locked --workspace --no-run").run()?;
+        shell.set_var("PODS_TEST_DEB", distribution::deb(shell, "debug", "none")?);
+        shell.set_var("PODS_TEST_EXAMPLES", shell.current_dir().join("target/debug/examples"));
         cmd!(shell, "cargo test --locked --workspace --no-fail-fast").run()?;
         kernels
             .join()
@@ -59,6 +62,9 @@ pub(crate) fn ci(shell: &Shell) -> Result<()> {
 /// and in the rig that `ci` leaves out.
 pub(crate) fn slow(shell: &Shell) -> Result<()> {
     shell.set_var("PODS_TEST_NOMAD", packages::nomad(shell)?);
+    let outside = shell.create_temp_dir()?;
+    shell.set_var("PODS_TEST_INSTALLED", distribution::cargo_install(shell, outside.path())?);
+    shell.set_var("PODS_TEST_DEB", distribution::release_deb(shell)?);
     let release = ["--locked", "--release", "--package", "pods", "--test", "end_to_end"];
     cmd!(shell, "cargo test {release...} -- --include-ignored --skip {ENCRYPTION}").run()?;
     shell.set_var("PODS_TEST_CLOUD_DISK", debian_image::cloud_disk(shell)?);
@@ -75,20 +81,33 @@ pub(crate) fn slow(shell: &Shell) -> Result<()> {
 fn lint_rust(shell: &Shell) -> Result<()> {
     cmd!(shell, "cargo fmt --all --check").run()?;
     cmd!(shell, "cargo clippy --locked --workspace --all-targets --test guests --test microvm --test qemu -- --deny warnings").run()?;
+    lint_portable(shell)?;
     let fuzz = &["--manifest-path", "fuzz/Cargo.toml"];
     cmd!(shell, "cargo fmt {fuzz...} --check").run()?;
     cmd!(shell, "cargo clippy {fuzz...} --target-dir target -- --deny warnings").run()?;
     Ok(())
 }
 
-/// Each library as an embedder may take it: without its backends, and by its documentation.
+/// Each library as an embedder may take it: without its backends, as a package, and by its documentation.
 pub(crate) fn lint_libraries(shell: &Shell) -> Result<()> {
-    for library in WITH_FEATURES {
+    for library in LIBRARIES {
         cmd!(shell, "cargo clippy --package {library} --no-default-features -- --deny warnings")
             .run()?;
     }
+    distribution::package(shell, &LIBRARIES)?;
     let libraries = cmd!(shell, "cargo doc --workspace --no-deps --lib --exclude pods");
     Ok(libraries.env("RUSTDOCFLAGS", "--deny warnings").run()?)
+}
+
+/// These two are for any program, on any system.
+fn lint_portable(shell: &Shell) -> Result<()> {
+    let options = ["--all-features", "--edges=normal", "--prefix=none"];
+    let tree = cmd!(shell, "cargo tree --locked -p pritunl-spec -p pritunl-resolve {options...}")
+        .read()?;
+    let barred = ["tokio", "libc", "rustix", "linux-raw-sys", "nix", "mio"];
+    let found =
+        tree.lines().find(|it| it.split(' ').next().is_some_and(|name| barred.contains(&name)));
+    found.map_or(Ok(()), |it| bail!("pritunl-spec or pritunl-resolve pulls in {it}"))
 }
 
 fn lint_python(shell: &Shell) -> Result<()> {

@@ -2,12 +2,14 @@
 
 mod checks;
 mod debian_image;
+mod distribution;
 mod fuzz;
 mod kvm_tests;
 mod packages;
 mod rig;
 
 use std::ffi::OsString;
+use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -22,6 +24,8 @@ enum Task {
     Ci,
     /// `ci`, and then what is too slow for it: the release build's tests, slow tests and fuzzing
     Full,
+    /// Build a Debian package, and print where it is
+    Deb,
     /// Run each fuzz target
     Fuzz {
         /// How long each one runs
@@ -53,6 +57,10 @@ fn main() -> Result<ExitCode> {
             checks::lint_libraries(&shell)?;
             checks::slow(&shell)?;
             fuzz::run(&shell, 30)
+        }
+        Task::Deb => {
+            let package = distribution::release_deb(&shell)?;
+            Ok(writeln!(std::io::stdout(), "{}", package.display())?)
         }
         Task::Fuzz { seconds } => fuzz::run(&shell, seconds),
         Task::Rig { options, command } => {

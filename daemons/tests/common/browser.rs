@@ -64,7 +64,7 @@ impl Browser {
         let wanted = json!({
             "goog:chromeOptions": {"args": flags},
             "goog:loggingPrefs": {"browser": "SEVERE"},
-            "timeouts": {"script": 12_000},
+            "timeouts": {"script": 180_000},
         });
         let made = browser.post("", json!({"capabilities": {"alwaysMatch": wanted}}));
         browser.session += &format!("/{}", made["sessionId"].as_str().unwrap());

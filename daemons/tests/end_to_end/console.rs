@@ -42,6 +42,16 @@ fn an_operator_watches_a_pod_and_looks_into_a_guest() {
     browser.see(".terminal", "\nbalancer");
     assert_ne!(lab.sh("balancer", "cat /size"), "0 0");
     browser.inspect("terminal");
+    browser.keys("busybox vi /note\n");
+    browser.see(".terminal", "- /note");
+    browser.keys("ione\ntwo\u{e013}\u{e003}\u{e003}\u{e003}a"); // the up arrow, and backspaces
+    let screen = browser.see(".terminal", "\na ");
+    assert!(screen.contains("\ntwo ") && !screen.contains("42 é"), "{screen}");
+    browser.keys("\u{e00c}"); // escape
+    browser.see(".terminal", "\n- /note");
+    browser.keys(":wq\n");
+    browser.see(".terminal", "42 é");
+    assert_eq!(lab.sh("balancer", "cat /note"), "a\ntwo");
     browser.keys("exit 3\n");
     browser.see("[role=status]", "status 3");
 

@@ -29,6 +29,7 @@ mod downloads;
 mod example;
 #[path = "../common/images.rs"]
 mod images;
+mod installed;
 mod jobs;
 mod kernel;
 #[path = "../common/lab.rs"]

@@ -16,6 +16,7 @@ mod images;
 #[path = "../common/lab.rs"]
 mod lab;
 mod machines;
+mod package;
 #[path = "../common/runs.rs"]
 mod runs;
 #[path = "../common/systemd.rs"]
