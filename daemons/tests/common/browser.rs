@@ -59,9 +59,10 @@ impl Browser {
             "no-sandbox",
             "disable-dev-shm-usage",
             "disable-background-networking",
-            "host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+            "host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE 198.19.255.*",
         ];
         let wanted = json!({
+            "acceptInsecureCerts": true,
             "goog:chromeOptions": {"args": flags},
             "goog:loggingPrefs": {"browser": "SEVERE"},
             "timeouts": {"script": 180_000},

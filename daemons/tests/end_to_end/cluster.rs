@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use pritunl_api::{Health, Status};
 use serde_json::json;
 
+use crate::browser::Browser;
 use crate::images::{busybox_root, unit_on};
 use crate::jobs::{duty, job};
 use crate::lab::{Lab, Ran, echo_service, family, host, host_state, http, is_running, kill, run};
@@ -336,4 +337,32 @@ fn each_occurrence_runs_once_though_the_leader_dies() {
         runs.runs.iter().any(|it| it.number > before + 1 && !it.output.is_empty()),
         "{runs:#?}"
     );
+}
+
+#[test]
+fn the_console_of_one_node_reaches_a_guest_on_another_over_tls() {
+    let Some(cluster) = Lab::as_root().map(Cluster) else { return };
+    cluster.0.unit("pod/web", "node: +/node/node2\n", "```shell\necho from afar\n```");
+    cluster.up("pod --nodes 2");
+    let token = cluster.pods(1, "token create operator --cluster").ok();
+    let browser = Browser::start();
+    let nodes: serde_json::Value =
+        serde_json::from_str(&cluster.pods(1, "node list --json").ok()).unwrap();
+    browser.open(&format!("https://{}", nodes["nodes"][0]["api"].as_str().unwrap()));
+    browser.replace("[name=token]", "", &token);
+    browser.press("web");
+    browser.see("figure.succeeded .output", "from afar");
+    browser.press("web/0");
+    browser.see(".chart b", "MiB");
+    browser.press("Terminal");
+    browser.see("[role=status]", "Connected");
+    browser.keys("echo on $(pci get +/node/self/name)\n");
+    browser.see(".terminal", "on node2");
+    browser.press("Nodes");
+    browser.press("Actions for node1");
+    browser.press("Drain");
+    browser.confirm("Drain", "node1");
+    browser.see("tr", "drained");
+    assert!(cluster.pods(1, "audit").ok().contains("/terminal"));
+    assert!(!cluster.pods(2, "audit").ok().contains("/terminal"));
 }
