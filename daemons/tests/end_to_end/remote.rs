@@ -39,7 +39,7 @@ fn a_token_opens_its_own_organisation_until_it_is_revoked() {
     pods(&writer, "secret set db").ok();
     assert_eq!(pods(&writer, "exec app/1 -- cat").ok(), "{}");
     assert!(pods(&reader, "logs app/1").ok().contains("booted"));
-    pods(&reader, "exec app -- true").fails(&["`reader` is read-only"]);
+    pods(&reader, "exec app -- true").fails(&["`token reader` is read-only"]);
     pods(&rival, "status").fails(&["only for the organisation `rival`"]);
     pods(&rival, "--org rival logs app").fails(&["there is no unit"]);
     pods(&writer, "token create more --cluster").fails(&["only for the organisation `default`"]);

@@ -99,7 +99,7 @@ pub(super) async fn guard(
             next.run(request).await
         }
         Err(reason) => {
-            let problem = Problem::new("forbidden", format!("this token {reason}"));
+            let problem = Problem::new("forbidden", format!("`{}` {reason}", pass.caller.name));
             Refusal(StatusCode::FORBIDDEN, problem).into_response()
         }
     };
