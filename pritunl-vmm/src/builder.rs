@@ -2,22 +2,12 @@
 
 use std::fmt;
 use std::io::Write;
-use std::sync::Arc;
 
 use kvm_ioctls::{Kvm, VmFd};
-use vmm_sys_util::eventfd::EventFd;
 
-use crate::arch::{self, Boot, Hardware, Ports, Processor, Slot};
-use crate::bus::MmioBus;
-use crate::console::Console;
-use crate::control::{Control, Order};
-use crate::error::During;
-use crate::machine::{Machine, PowerButton};
-use crate::virtio::{MmioDevice, Registers};
-use crate::{Device, Initramfs, Kernel, MIB, Vm, VmError, event, kvm, memory};
-
-const MAX_VCPUS: u64 = 32;
-const MAX_DEVICES: u64 = 64;
+use crate::arch::{Boot, Hardware, Processor};
+use crate::equipment::Equipment;
+use crate::{Device, Initramfs, Kernel, MIB, Vm, VmError, kvm, memory};
 
 /// A guest that has not started yet. Made by [`Vm::builder`].
 #[must_use]
@@ -27,8 +17,7 @@ pub struct VmBuilder {
     command_line: String,
     vcpus: u32,
     memory_mib: u32,
-    console: Option<Box<dyn Write + Send>>,
-    devices: Vec<Device>,
+    pub(crate) equipment: Equipment,
 }
 
 impl VmBuilder {
@@ -39,8 +28,7 @@ impl VmBuilder {
             command_line: String::new(),
             vcpus: 1,
             memory_mib: 128,
-            console: None,
-            devices: Vec::new(),
+            equipment: Equipment::default(),
         }
     }
 
@@ -73,13 +61,13 @@ impl VmBuilder {
     /// The writer is called from a thread of its own, and dropped when the guest ends. The guest
     /// never waits for it: what it fails to take, or leaves more than 256 KiB behind, is lost.
     pub fn console(mut self, writer: impl Write + Send + 'static) -> Self {
-        self.console = Some(Box::new(writer));
+        self.equipment.console = Some(Box::new(writer));
         self
     }
 
     /// Adds one of up to 64 virtio devices. The guest finds them in this order.
     pub fn device(mut self, device: impl Into<Device>) -> Self {
-        self.devices.push(device.into());
+        self.equipment.devices.push(device.into());
         self
     }
 
@@ -89,15 +77,12 @@ impl VmBuilder {
     /// If the description is wrong, which is checked first, or the host cannot run it.
     pub fn start(self) -> Result<Vm, VmError> {
         self.check()?;
-        let vm = self.assemble(kvm::open()?)?;
-        vm.machine.control.order(Order::Run);
-        Ok(vm)
+        self.assemble(kvm::open()?).inspect(Vm::launch)
     }
 
     /// Finds every fault that can be found without KVM.
     pub(crate) fn check(&self) -> Result<(), VmError> {
-        VmError::check_limit("vCPUs", self.vcpus.into(), 1..=MAX_VCPUS)?;
-        VmError::check_limit("devices", self.devices.len() as u64, 0..=MAX_DEVICES)?;
+        self.equipment.check(self.vcpus.into())?;
         self.plan_boot().map(drop)
     }
 
@@ -105,8 +90,8 @@ impl VmBuilder {
         let hardware = Hardware {
             vcpus: self.vcpus,
             memory: self.memory_size(),
-            devices: self.devices.len(),
-            console: self.console.is_some(),
+            devices: self.equipment.devices.len(),
+            console: self.equipment.console.is_some(),
         };
         Boot::plan(&self.kernel, self.initramfs.as_ref(), &self.command_line, hardware)
     }
@@ -120,64 +105,15 @@ impl VmBuilder {
         let processor = Processor::of(&kvm)?;
         let most = processor.most_memory_mib();
         VmError::check_limit("MiB of memory", self.memory_mib.into(), 1..=most)?;
-        let shared = self.devices.iter().any(Device::needs_shared_memory);
+        let shared = self.equipment.devices.iter().any(Device::needs_shared_memory);
         let mut memory = memory::allocate(self.memory_size(), shared)?;
         let entry = self.plan_boot()?.load(&mut memory)?;
-        let pages = memory::allocate_registers(self.devices.len())?;
-
-        // Memory goes in first: once a device is registered, a new slot may have to wait out the
-        // grace period that the registration began.
-        let vm = create_vm(&kvm)?;
-        // SAFETY: vCPUs run only inside a `Vm`, which owns the memory and joins them first.
-        #[allow(unsafe_code)]
-        unsafe {
-            memory::register(&vm, &memory, &pages)?;
-        }
-        arch::create_interrupt_controllers(&vm)?;
-
-        let console = self.console.map(Console::start).transpose();
-        let console = console.during("start the console's thread")?;
-        let serial = match &console {
-            Some(console) => Some((interrupt(&vm, arch::SERIAL_IRQ)?, console.feed())),
-            None => None,
+        let make_vcpus = |vm: &VmFd, processor: &Processor| {
+            let vcpus = processor.create_vcpus(vm, self.vcpus as usize)?;
+            entry.apply(&vcpus).map(|()| vcpus)
         };
-        let control = Arc::<Control>::default();
-        let mut devices = Vec::new();
-        for (device, Slot { address, irq }) in self.devices.into_iter().zip(Slot::all()) {
-            let registers = Registers::new(&pages, address, interrupt(&vm, irq)?);
-            let device = MmioDevice::new(device, &memory, registers, Arc::clone(&control));
-            let device = device.during("start a device")?;
-            device.connect(&vm, address).during("connect a device's queues")?;
-            devices.push(device);
-        }
-        let machine = Machine {
-            control,
-            ports: Ports::new(memory.clone(), serial),
-            mmio: MmioBus(devices),
-            power_button: PowerButton::new(interrupt(&vm, arch::POWER_BUTTON_IRQ)?),
-            console: console.as_ref().map(Console::feed),
-        };
-        let vcpus = processor.create_vcpus(&vm, self.vcpus, entry)?;
-        Vm::new(vm, [memory, pages], machine, console, vcpus)
+        self.equipment.assemble((&kvm, processor), memory, None, make_vcpus)
     }
-}
-
-fn create_vm(kvm: &Kvm) -> Result<VmFd, VmError> {
-    loop {
-        match kvm.create_vm() {
-            // Any signal to the embedder can interrupt it.
-            Err(error) if error.errno() == libc::EINTR => {}
-            result => return result.during("create a VM"),
-        }
-    }
-}
-
-/// An eventfd that raises an interrupt without the monitor's help.
-fn interrupt(vm: &VmFd, irq: u32) -> Result<EventFd, VmError> {
-    const ACT: &str = "connect an interrupt";
-    let event = event().during(ACT)?;
-    vm.register_irqfd(&event, irq).during(ACT)?;
-    Ok(event)
 }
 
 impl fmt::Debug for VmBuilder {
@@ -185,7 +121,7 @@ impl fmt::Debug for VmBuilder {
         f.debug_struct("VmBuilder")
             .field("vcpus", &self.vcpus)
             .field("memory_mib", &self.memory_mib)
-            .field("devices", &self.devices.len())
+            .field("devices", &self.equipment.devices.len())
             .finish_non_exhaustive()
     }
 }

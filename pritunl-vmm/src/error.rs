@@ -1,12 +1,12 @@
-//! Why a VM could not start.
+//! Why a VM could not start, or be saved.
 
 use std::io;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
-use crate::DiskError;
+use crate::{DiskError, SnapshotFault};
 
-/// A VM could not be started. Nothing of it is left behind.
+/// A VM could not be saved; or could not be started, and nothing of it is left behind.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum VmError {
@@ -19,7 +19,7 @@ pub enum VmError {
     /// A file that the VM needs could not be opened.
     #[error("cannot open the {what} {}; check that it exists and that this user may use it", path.display())]
     Open {
-        /// `kernel`, `initramfs` or `folder`.
+        /// `kernel`, `initramfs`, `snapshot` or `folder`.
         what: &'static str,
         /// Where it was looked for.
         path: PathBuf,
@@ -29,6 +29,9 @@ pub enum VmError {
     /// A disk could not be opened.
     #[error(transparent)]
     Disk(#[from] DiskError),
+    /// The guest cannot be saved, or the snapshot cannot be restored.
+    #[error(transparent)]
+    Snapshot(#[from] SnapshotFault),
     /// A number in the configuration is out of range.
     #[error("cannot give a guest {asked} {what}; choose from {min} to {max}")]
     Limit {

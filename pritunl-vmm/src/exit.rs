@@ -14,6 +14,8 @@ pub enum Exit {
     Crash(Crash),
     /// The guest powered off after the host had pressed its power button.
     Shutdown,
+    /// A confined monitor saved the guest and ended it, as its parent asked.
+    Saved,
 }
 
 /// What killed a guest.
@@ -37,6 +39,7 @@ impl fmt::Display for Exit {
             Self::Reboot => f.write_str("the guest rebooted"),
             Self::Crash(crash) => write!(f, "the guest crashed: {crash}"),
             Self::Shutdown => f.write_str("the guest shut down as asked"),
+            Self::Saved => f.write_str("the guest was saved"),
         }
     }
 }

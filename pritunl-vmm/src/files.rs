@@ -62,7 +62,7 @@ impl From<File> for Initramfs {
     }
 }
 
-fn open_regular(what: &'static str, path: &Path) -> Result<File, VmError> {
+pub(crate) fn open_regular(what: &'static str, path: &Path) -> Result<File, VmError> {
     // Without the flag, opening a FIFO would wait for a writer.
     let opened = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path);
     opened.and_then(|file| regular_size(&file).map(|_| file)).map_err(|source| VmError::Open {

@@ -4,6 +4,7 @@ mod builder;
 mod bus;
 mod console;
 mod control;
+mod equipment;
 mod error;
 mod exit;
 mod files;
@@ -16,6 +17,8 @@ mod machine;
 mod memory;
 #[cfg(feature = "monitor")]
 pub mod monitor;
+mod restore;
+mod snapshot;
 #[cfg(test)]
 mod testing;
 mod virtio;
@@ -34,6 +37,8 @@ pub use error::{KernelFault, KvmFault, VmError};
 pub use exit::{Crash, Exit};
 pub use files::{Initramfs, Kernel};
 pub use kvm::probe;
+pub use restore::RestoreBuilder;
+pub use snapshot::{Snapshot, SnapshotFault};
 pub use virtio::{
     Balloon, BalloonControl, Block, BlockBackend, Device, DiskError, Entropy, FromGuest, Net,
     NetBackend, Offloads, RateLimit, ReadOnlyFolder, SharedFolder, ToGuest, Vsock, VsockBackend,

@@ -1,8 +1,8 @@
 //! What the vCPU threads share, and the loop that each of them runs.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 
 use kvm_ioctls::{VcpuExit, VcpuFd};
 use vmm_sys_util::eventfd::EventFd;
@@ -11,10 +11,12 @@ use crate::arch::{self, Ports};
 use crate::bus::MmioBus;
 use crate::console::Feed;
 use crate::control::Control;
-use crate::{Crash, Exit, kick};
+use crate::{Crash, Exit, kick, lock};
 
 pub(crate) struct Machine {
     pub(crate) control: Arc<Control>,
+    /// Each is locked by its thread, except while the guest is paused.
+    pub(crate) vcpus: Vec<Mutex<VcpuFd>>,
     pub(crate) ports: Ports,
     pub(crate) mmio: MmioBus,
     pub(crate) power_button: PowerButton,
@@ -23,8 +25,9 @@ pub(crate) struct Machine {
 
 impl Machine {
     /// A vCPU thread's whole life.
-    pub(crate) fn run(&self, mut vcpu: VcpuFd) {
+    pub(crate) fn run(&self, index: usize) {
         while let Some(_turn) = self.control.take_turn() {
+            let mut vcpu = lock(&self.vcpus[index]);
             // A bug in the monitor must not leave the embedder waiting on a dead guest.
             let ran = catch_unwind(AssertUnwindSafe(|| self.run_until_kicked(&mut vcpu)));
             match ran.unwrap_or(Some(Exit::Crash(Crash::Kvm))) {

@@ -12,6 +12,7 @@ use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
 use rustix::mm::{Advice, madvise};
 use vm_memory::{
     Bytes, FileOffset, GuestAddress, GuestMemoryBackend, GuestMemoryMmap, GuestMemoryRegion,
+    VolatileSlice,
 };
 
 use crate::arch::Slot;
@@ -32,15 +33,24 @@ pub(crate) fn allocate(size: u64, shared: bool) -> Result<GuestMemoryMmap, VmErr
     let memory = GuestMemoryMmap::from_ranges_with_files(regions);
     let memory = memory.map_err(io::Error::other).during(ACT)?;
     for region in memory.iter() {
-        // Guest memory belongs in neither the embedder's children nor its core dumps.
-        for advice in [Advice::LinuxHugepage, Advice::LinuxDontFork, Advice::LinuxDontDump] {
-            // SAFETY: the range is a whole live mapping, and no such advice changes its contents.
-            // A kernel may lack huge pages; the guest runs without them.
-            #[allow(unsafe_code)]
-            let _ = unsafe { madvise(region.as_ptr().cast(), region.size(), advice) };
-        }
+        let whole = region.as_volatile_slice().map_err(io::Error::other).during(ACT)?;
+        // A kernel may lack huge pages; the guest runs without them.
+        advise(whole, Advice::LinuxHugepage);
+        keep_private(whole);
     }
     Ok(memory)
+}
+
+/// Guest memory belongs in neither the embedder's children nor its core dumps.
+pub(crate) fn keep_private(pages: VolatileSlice<'_>) {
+    advise(pages, Advice::LinuxDontFork);
+    advise(pages, Advice::LinuxDontDump);
+}
+
+fn advise(pages: VolatileSlice<'_>, advice: Advice) {
+    // SAFETY: the range is mapped, and no advice that this module gives changes its contents.
+    #[allow(unsafe_code)]
+    let _ = unsafe { madvise(pages.ptr_guard_mut().as_ptr().cast(), pages.len(), advice) };
 }
 
 /// Sealed, so that whoever it is shared with cannot shrink it under the monitor.
@@ -110,7 +120,7 @@ pub(crate) fn copy_file(
 }
 
 #[expect(clippy::cast_possible_truncation, reason = "hosts are 64-bit")]
-fn length(range: &Range<u64>) -> usize {
+pub(crate) fn length(range: &Range<u64>) -> usize {
     (range.end - range.start) as usize
 }
 

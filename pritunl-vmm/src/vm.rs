@@ -1,19 +1,25 @@
 //! The handle to a running guest.
 
 use std::fmt;
+use std::fs::File;
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use kvm_ioctls::{VcpuFd, VmFd};
-use vm_memory::GuestMemoryMmap;
+use kvm_ioctls::VmFd;
+use vm_memory::{GuestMemoryBackend, GuestMemoryMmap, GuestMemoryRegion};
 
+use crate::arch::{ChipState, Processor, VcpuState};
 use crate::console::Console;
 use crate::control::Order;
 use crate::error::During;
 use crate::machine::Machine;
-use crate::virtio::MmioDevice;
-use crate::{Exit, Kernel, THREAD_STACK, VmBuilder, VmError, kick, lock};
+use crate::snapshot::{self, State};
+use crate::virtio::{DeviceState, MmioDevice};
+use crate::{
+    Exit, Kernel, RestoreBuilder, Snapshot, SnapshotFault, THREAD_STACK, VmBuilder, VmError, kick,
+    lock,
+};
 
 /// A running guest. Share it between threads to wait in one and steer from another.
 ///
@@ -24,9 +30,18 @@ pub struct Vm {
     console: Option<Console>,
     /// Held throughout a pause or a resume, so that the two never interleave.
     paused: Mutex<bool>,
-    _kvm: VmFd,
-    /// RAM and the devices' registers. Last, since KVM refers to them.
-    _memory: [GuestMemoryMmap; 2],
+    chassis: Chassis,
+}
+
+/// KVM's side of a guest.
+pub(crate) struct Chassis {
+    pub(crate) kvm: VmFd,
+    pub(crate) processor: Processor,
+    /// Those that a snapshot holds.
+    pub(crate) msrs: Vec<u32>,
+    /// These two are last, since KVM refers to them.
+    pub(crate) memory: GuestMemoryMmap,
+    pub(crate) _registers: GuestMemoryMmap,
 }
 
 impl Vm {
@@ -35,32 +50,44 @@ impl Vm {
         VmBuilder::new(kernel)
     }
 
-    /// The vCPUs wait for [`Order::Run`].
+    /// Describes a clone of a saved guest. It shares the snapshot's memory with every other
+    /// clone, and reads each page when it is first used.
+    ///
+    /// The guest finds that time has passed, that its vsock streams have been reset, and that
+    /// its generation id is new, on which Linux reseeds its random numbers.
+    pub fn restore(snapshot: &Snapshot) -> RestoreBuilder {
+        RestoreBuilder::new(snapshot.clone())
+    }
+
+    /// The vCPUs wait for [`launch`](Self::launch).
     pub(crate) fn new(
-        kvm: VmFd,
-        memory: [GuestMemoryMmap; 2],
+        chassis: Chassis,
         machine: Machine,
         console: Option<Console>,
-        vcpus: Vec<VcpuFd>,
     ) -> Result<Self, VmError> {
-        let mut vm = Self {
-            threads: Vec::new(),
-            machine: Arc::new(machine),
-            console,
-            paused: Mutex::new(false),
-            _kvm: kvm,
-            _memory: memory,
-        };
-        for (index, vcpu) in vcpus.into_iter().enumerate() {
-            kick::arm(&vcpu).during("set a vCPU's signal mask")?;
+        let machine = Arc::new(machine);
+        let mut vm = Self { threads: Vec::new(), machine, console, paused: false.into(), chassis };
+        for (index, vcpu) in vm.machine.vcpus.iter().enumerate() {
+            kick::arm(&lock(vcpu)).during("set a vCPU's signal mask")?;
             let machine = Arc::clone(&vm.machine);
             let thread = thread::Builder::new()
                 .name(format!("vcpu{index}"))
                 .stack_size(THREAD_STACK)
-                .spawn(move || machine.run(vcpu));
+                .spawn(move || machine.run(index));
             vm.threads.push(thread.during("start a vCPU's thread")?);
         }
         Ok(vm)
+    }
+
+    /// The devices take up where the saved ones were, at [`launch`](Self::launch).
+    pub(crate) fn hold_devices(&self, saved: &[DeviceState]) {
+        *lock(&self.paused) = true;
+        self.machine.mmio.0.iter().zip(saved).for_each(|(device, saved)| device.restore(saved));
+    }
+
+    pub(crate) fn launch(&self) {
+        self.resume();
+        self.machine.control.order(Order::Run);
     }
 
     /// Waits until the guest has ended and its console has been written out. Every call gives the
@@ -86,21 +113,63 @@ impl Vm {
     ///
     /// The guest's clock keeps time meanwhile. Pausing a paused guest does nothing.
     pub fn pause(&self) {
-        let mut paused = lock(&self.paused);
-        if !std::mem::replace(&mut *paused, true) {
-            self.machine.control.order(Order::Pause);
-            self.machine.control.wait_until_still();
-            self.machine.mmio.0.iter().for_each(MmioDevice::pause);
-        }
+        self.set_paused(&mut lock(&self.paused), true);
     }
 
     /// Lets a paused guest go on.
     pub fn resume(&self) {
-        let mut paused = lock(&self.paused);
-        if std::mem::replace(&mut *paused, false) {
-            self.machine.mmio.0.iter().for_each(MmioDevice::resume);
-            self.machine.control.order(Order::Run);
+        self.set_paused(&mut lock(&self.paused), false);
+    }
+
+    fn set_paused(&self, paused: &mut bool, wanted: bool) {
+        let Machine { control, mmio, .. } = &*self.machine;
+        match (std::mem::replace(paused, wanted), wanted) {
+            (false, true) => {
+                control.order(Order::Pause);
+                control.wait_until_still();
+                mmio.0.iter().for_each(MmioDevice::pause);
+            }
+            (true, false) => {
+                mmio.0.iter().for_each(MmioDevice::resume);
+                control.order(Order::Run);
+            }
+            _ => {}
         }
+    }
+
+    /// Writes a [`Snapshot`] into an empty file, and does not flush it. The guest is paused
+    /// meanwhile, and afterwards is as it was.
+    ///
+    /// The file holds all that the guest knows, secrets too, but not its disks: to copy those as
+    /// they were at that moment, [`pause`](Self::pause) first.
+    ///
+    /// # Errors
+    /// [`VmError::Snapshot`] if the guest has ended or has a shared folder, and
+    /// [`VmError::Host`] if the file cannot be written.
+    pub fn save(&self, file: &File) -> Result<(), VmError> {
+        let mut paused = lock(&self.paused);
+        let was_paused = *paused;
+        self.set_paused(&mut paused, true);
+        let saved = self.state().and_then(|it| snapshot::write(file, &it, &self.chassis.memory));
+        self.set_paused(&mut paused, was_paused);
+        saved
+    }
+
+    fn state(&self) -> Result<State, VmError> {
+        let Machine { control, vcpus, ports, mmio, .. } = &*self.machine;
+        let Chassis { kvm, processor, msrs, memory, .. } = &self.chassis;
+        if control.wait_for_exit(Duration::ZERO).is_some() {
+            return Err(SnapshotFault::Ended.into());
+        }
+        let vcpus = vcpus.iter().map(|vcpu| VcpuState::of(&lock(vcpu), msrs));
+        Ok(State {
+            processor: processor.clone(),
+            memory: memory.iter().map(GuestMemoryRegion::len).sum(),
+            devices: mmio.0.iter().map(MmioDevice::save).collect::<Result<_, _>>()?,
+            vcpus: vcpus.collect::<Result<_, _>>().during("read a vCPU's state")?,
+            chips: ChipState::of(kvm).during("read the interrupt controllers")?,
+            uart: ports.save(),
+        })
     }
 
     /// Presses the ACPI power button. If the guest then powers off, it ends in [`Exit::Shutdown`].

@@ -16,6 +16,10 @@ use super::MonitorError;
 pub struct Config {
     /// An ELF `vmlinux` or a bzImage.
     pub kernel: PathBuf,
+    /// A saved guest to go on with, in place of a kernel. It has its own processors and memory.
+    pub restore: Option<Restore>,
+    /// An inherited empty file. `SIGUSR1` saves the guest there, and ends it.
+    pub save_fd: Option<RawFd>,
     /// The first root file system.
     pub initramfs: Option<PathBuf>,
     /// Kernel arguments, placed after the monitor's own.
@@ -51,6 +55,8 @@ impl Config {
     pub fn new(kernel: impl Into<PathBuf>) -> Self {
         Self {
             kernel: kernel.into(),
+            restore: None,
+            save_fd: None,
             initramfs: None,
             command_line: String::new(),
             vcpus: 1,
@@ -76,8 +82,36 @@ impl Config {
         serde_json::from_slice(json).map_err(|error| MonitorError::Config(error.into()))
     }
 
+    /// Those that it names, which the monitor must inherit.
+    pub fn descriptors(&self) -> Vec<RawFd> {
+        let taps = self.nets.iter().filter_map(|net| net.tap_fd);
+        let listener = self.vsock.iter().map(|vsock| vsock.listener_fd);
+        let servers = self.shares.iter().map(|share| share.socket_fd);
+        let snapshots = self.restore.iter().map(|it| it.snapshot_fd).chain(self.save_fd);
+        taps.chain(listener).chain(servers).chain(snapshots).collect()
+    }
+
     fn without_kernel() -> Self {
         Self::new("")
+    }
+}
+
+/// A snapshot.
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Restore {
+    /// Its inherited file.
+    pub snapshot_fd: RawFd,
+    /// Skips the check of its memory, as [`Snapshot::trusting`](crate::Snapshot::trusting) does.
+    #[serde(default)]
+    pub trusted: bool,
+}
+
+impl Restore {
+    /// A snapshot that is checked in full.
+    pub fn new(snapshot_fd: RawFd) -> Self {
+        Self { snapshot_fd, trusted: false }
     }
 }
 
@@ -110,7 +144,8 @@ impl Disk {
 #[non_exhaustive]
 pub struct Net {
     /// An inherited tap, opened with `IFF_TAP | IFF_NO_PI | IFF_VNET_HDR` and already up.
-    pub tap_fd: RawFd,
+    /// Without one the card is unplugged, and a clone of the guest can be given a tap.
+    pub tap_fd: Option<RawFd>,
     /// The guest's hardware address.
     pub mac: [u8; 6],
     /// The MTU that the guest is told.
@@ -118,8 +153,8 @@ pub struct Net {
 }
 
 impl Net {
-    /// A card on the given tap.
-    pub fn new(tap_fd: RawFd, mac: [u8; 6], mtu: u16) -> Self {
+    /// A card on the given tap, if any.
+    pub fn new(tap_fd: Option<RawFd>, mac: [u8; 6], mtu: u16) -> Self {
         Self { tap_fd, mac, mtu }
     }
 }

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::{FromRawFd, OwnedFd, RawFd};
 
@@ -9,11 +10,11 @@ use super::MonitorError;
 
 const FIRST: RawFd = 3;
 
-/// Returns the `wanted` descriptors in the same order.
+/// Returns the `wanted` descriptors, by their numbers.
 ///
 /// # Safety
 /// Nothing may own a descriptor above 2.
-pub(super) unsafe fn take_only(wanted: &[RawFd]) -> Result<Vec<OwnedFd>, MonitorError> {
+pub(super) unsafe fn take_only(wanted: &[RawFd]) -> Result<BTreeMap<RawFd, OwnedFd>, MonitorError> {
     let mut sorted = wanted.to_vec();
     sorted.sort_unstable();
     let mut next = FIRST;
@@ -29,7 +30,7 @@ pub(super) unsafe fn take_only(wanted: &[RawFd]) -> Result<Vec<OwnedFd>, Monitor
     // SAFETY: as above.
     unsafe { close_between(next, RawFd::MAX) }?;
     // SAFETY: each is open, named once, and owned by nothing else.
-    Ok(wanted.iter().map(|fd| unsafe { OwnedFd::from_raw_fd(*fd) }).collect())
+    Ok(wanted.iter().map(|&fd| (fd, unsafe { OwnedFd::from_raw_fd(fd) })).collect())
 }
 
 /// # Safety

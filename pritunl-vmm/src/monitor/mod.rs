@@ -18,20 +18,24 @@ mod confine;
 mod descriptors;
 mod guest;
 mod root;
+mod saver;
 mod seccomp;
 mod signals;
 mod status;
+mod unplugged;
 
 use std::io;
 use std::os::fd::RawFd;
+use std::sync::Arc;
 
-pub use config::{Config, Disk, Folder, Net, Seccomp, Share, Vsock};
+pub use config::{Config, Disk, Folder, Net, Restore, Seccomp, Share, Vsock};
 pub use status::{FAILURE_STATUS, exit_of, status_of};
 
-use crate::control::Order;
+use self::guest::{Guest, Inherited};
+use self::saver::Saver;
 use crate::{Exit, VmError, kvm};
 
-/// The monitor could not start its guest. No guest code has run.
+/// The monitor could not start its guest, or could not save it.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum MonitorError {
@@ -49,7 +53,7 @@ pub enum MonitorError {
         /// The system's reason.
         source: io::Error,
     },
-    /// The guest could not be built.
+    /// The guest could not be built or saved.
     #[error(transparent)]
     Vm(#[from] VmError),
 }
@@ -70,24 +74,30 @@ impl MonitorError {
 /// `config` names are taken, and the others are closed.
 ///
 /// # Errors
-/// If the guest cannot be built or any step of confinement fails.
+/// If the guest cannot be built or saved, or any step of confinement fails.
 #[allow(unsafe_code)]
 pub unsafe fn run(config: &Config) -> Result<Exit, MonitorError> {
-    signals::hold_termination()?;
+    signals::hold_requests()?;
     // SAFETY: the caller gives up every descriptor.
-    let inherited = unsafe { descriptors::take_only(&guest::descriptors(config)) }?;
-    let builder = guest::describe(config, inherited)?;
+    let mut inherited = Inherited(unsafe { descriptors::take_only(&config.descriptors()) }?);
+    let mut guest = Guest::describe(config, &mut inherited)?;
+    let snapshot = config.save_fd.map(|it| inherited.take(it)).transpose()?;
     let kvm = kvm::open().map_err(VmError::from)?;
 
     // Namespaces and ids belong to a thread, so they change while there is only one. The filter
     // comes once all threads exist, so that it can forbid making more.
     confine::enter(config)?;
-    let builder = guest::add_folders(config, builder)?;
+    guest.add_folders(config)?;
     seccomp::tame_allocator();
-    let vm = builder.assemble(kvm)?;
+    let vm = Arc::new(guest.assemble(kvm)?);
+    let (latch, saver) =
+        snapshot.map(|file| Saver::start(Arc::clone(&vm), file)).transpose()?.unzip();
     signals::press_on_termination(&vm)?;
     seccomp::apply(config)?;
 
-    vm.machine.control.order(Order::Run);
-    Ok(vm.wait())
+    vm.launch();
+    drop(latch);
+    let exit = vm.wait();
+    saver.map(Saver::finish).transpose()?;
+    Ok(exit)
 }

@@ -1,8 +1,10 @@
 //! The monitor's own root, which has nothing in it but the folders that its guest may read.
 
+use std::fs::{self, File};
+use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Component, Path, PathBuf};
-use std::{fs, io};
+use std::time::UNIX_EPOCH;
 
 use rustix::fs::{CWD, Mode};
 use rustix::mount::{
@@ -53,7 +55,14 @@ fn build(folders: usize, trees: &[(PathBuf, OwnedFd)]) -> io::Result<()> {
     move_mount(&root, "", CWD, "/", attach)?;
     fchdir(&root)?;
     umask(Mode::from(0o022));
-    (0..folders).map(place_of).try_for_each(fs::create_dir)?;
+    let places =
+        Vec::from_iter((0..folders).map(place_of).chain(trees.iter().map(|it| it.0.clone())));
+    places.iter().try_for_each(fs::create_dir_all)?;
+    // They are then the same for every monitor, as a restored guest expects.
+    for folder in places.iter().flat_map(|it| it.ancestors()).filter(|it| it.file_name().is_some())
+    {
+        File::open(folder)?.set_modified(UNIX_EPOCH)?;
+    }
     for (place, tree) in trees {
         fs::create_dir_all(place)?;
         move_mount(tree, "", CWD, place, attach)?;

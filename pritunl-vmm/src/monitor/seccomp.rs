@@ -12,7 +12,7 @@ use seccompiler::{
 use vmm_sys_util::ioctl::{_IOC_NONE, ioctl_expr};
 
 use super::{Config, MonitorError, Seccomp, signals};
-use crate::arch::syscalls::ARCHITECTURE;
+use crate::arch::syscalls::{ARCHITECTURE, SAVING_IOCTLS};
 use crate::virtio;
 
 const KVM_RUN: u64 = ioctl_expr(_IOC_NONE, KVMIO, 0x80, 0);
@@ -79,15 +79,22 @@ fn compile(config: &Config) -> Result<BpfProgram, BackendError> {
         rules.map(|value| rule(argument, SeccompCmpOp::Eq, *value)).collect()
     };
     let not_executable = rule(2, SeccompCmpOp::MaskedEq(libc::PROT_EXEC as u64), 0)?;
-    let requests = [&[KVM_RUN, KVM_KVMCLOCK_CTRL], virtio::IOCTLS].concat();
+    let mut requests = [&[KVM_RUN, KVM_KVMCLOCK_CTRL], virtio::IOCTLS].concat();
+    let mut calls = [SYSCALLS, virtio::SYSCALLS].concat();
+    if !config.folders.is_empty() {
+        calls.extend(virtio::FOLDER_SYSCALLS);
+    }
+    if config.save_fd.is_some() {
+        calls.extend([libc::SYS_fstat, libc::SYS_pwrite64]);
+        #[expect(clippy::cast_possible_truncation, reason = "the structures are small")]
+        requests.extend(
+            SAVING_IOCTLS.map(|(way, number, size)| ioctl_expr(way, KVMIO, number, size as u32)),
+        );
+    }
     // `F_SETOWN` and its kin would let the monitor signal other processes.
     let commands = [libc::F_GETFD, libc::F_GETFL, libc::F_SETFL, libc::F_DUPFD_CLOEXEC];
 
-    let mut rules = BTreeMap::new();
-    let for_folders = if config.folders.is_empty() { &[] } else { virtio::FOLDER_SYSCALLS };
-    for call in SYSCALLS.iter().chain(virtio::SYSCALLS).chain(for_folders) {
-        rules.insert(*call, Vec::new());
-    }
+    let mut rules: BTreeMap<_, _> = calls.into_iter().map(|call| (call, Vec::new())).collect();
     rules.extend([
         (libc::SYS_ioctl, one_of(1, &requests)?),
         (libc::SYS_fcntl, one_of(1, &commands.map(|command| command as u64))?),

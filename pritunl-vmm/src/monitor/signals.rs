@@ -19,8 +19,10 @@ use crate::machine::Machine;
 static MACHINE: OnceLock<Weak<Machine>> = OnceLock::new();
 
 /// Keeps `SIGTERM` pending until there is a button to press, and off all threads made meanwhile.
-pub(super) fn hold_termination() -> Result<(), MonitorError> {
+/// The signal to save stays blocked for good.
+pub(super) fn hold_requests() -> Result<(), MonitorError> {
     mask(libc::SIG_UNBLOCK, libc::SIGSYS)?;
+    mask(libc::SIG_BLOCK, super::saver::SIGNAL)?;
     mask(libc::SIG_BLOCK, libc::SIGTERM)
 }
 

@@ -3,10 +3,11 @@
 use crate::{Crash, Exit};
 
 /// 0 is left out, so that a monitor which never ran a guest is not taken for one that did.
-const STATUSES: [(u8, Exit); 7] = [
+const STATUSES: [(u8, Exit); 8] = [
     (10, Exit::PowerOff),
     (11, Exit::Reboot),
     (12, Exit::Shutdown),
+    (13, Exit::Saved),
     (20, Exit::Crash(Crash::Panic)),
     (21, Exit::Crash(Crash::TripleFault)),
     (22, Exit::Crash(Crash::Kvm)),

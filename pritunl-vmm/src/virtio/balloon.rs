@@ -9,8 +9,8 @@ use virtio_bindings::virtio_ids::VIRTIO_ID_BALLOON;
 use vm_memory::{GuestAddress, GuestMemoryBackend, GuestMemoryRegion, VolatileSlice};
 use vmm_sys_util::eventfd::EventFd;
 
-use super::{Description, Device, Fault, Link, Model, Next, Poller, features};
-use crate::event;
+use super::{Description, Device, Fault, Link, Memo, Model, Next, Poller, features};
+use crate::{SnapshotFault, event};
 
 const DEFLATE_ON_OOM: u32 = 2;
 const PAGE_REPORTING: u32 = 5;
@@ -122,6 +122,18 @@ impl Model for Balloon {
 
     fn reset(&mut self) {
         self.shared.pages.store(0, Relaxed);
+    }
+
+    fn memo(&self) -> Result<Memo, SnapshotFault> {
+        Ok(Memo::Balloon { pages: self.shared.pages.load(Relaxed), target: self.announced })
+    }
+
+    fn recall(&mut self, memo: &Memo) -> Result<bool, SnapshotFault> {
+        let &Memo::Balloon { pages, target } = memo else { return Ok(false) };
+        self.shared.pages.store(pages, Relaxed);
+        // A new device shows a target of 0, so a guest that had another must be told this one's.
+        self.announced = if target == 0 { 0 } else { !self.shared.target_pages.load(Relaxed) };
+        Ok(true)
     }
 }
 

@@ -4,17 +4,20 @@ use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
+use std::sync::mpsc::SyncSender;
 use std::time::{Duration, Instant};
 
 use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
 use virtio_bindings::virtio_config::VIRTIO_CONFIG_S_NEEDS_RESET;
 use virtio_bindings::virtio_mmio::VIRTIO_MMIO_STATUS;
-use virtio_queue::QueueState;
+use virtio_queue::{QueueState, QueueT};
 use vm_memory::GuestMemoryMmap;
 use vmm_sys_util::eventfd::EventFd;
 
 use super::ring::Ring;
+use super::state::Work;
 use super::{Fault, Model, Next, Registers};
+use crate::SnapshotFault;
 
 /// The token of an event that only ends the wait.
 const WAKE: u64 = u64::MAX;
@@ -73,10 +76,15 @@ impl Link {
 }
 
 pub(super) enum Order {
-    Activate { features: u64, queues: Vec<QueueState> },
+    Activate {
+        features: u64,
+        queues: Vec<QueueState>,
+    },
     Reset,
     Pause,
     Resume,
+    /// Only while paused.
+    Save(SyncSender<Result<Work, SnapshotFault>>),
 }
 
 pub(super) struct Engine {
@@ -127,8 +135,17 @@ impl Engine {
                 self.paused = false;
                 if was_running { Ok(()) } else { self.start() }
             }
+            Order::Save(reply) => {
+                let _ = reply.send(self.save());
+                Ok(())
+            }
         };
         result.unwrap_or_else(|fault| self.fail(fault));
+    }
+
+    pub(super) fn save(&self) -> Result<Work, SnapshotFault> {
+        let answered = self.link.rings.iter().map(|ring| ring.queue.next_used());
+        Ok(Work { answered: self.active.then(|| answered.collect()), memo: self.model.memo()? })
     }
 
     fn is_running(&self) -> bool {

@@ -1,7 +1,7 @@
 //! The MMIO transport: what the driver's writes to a device's registers mean.
 
 use std::io;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, mpsc};
 
 use kvm_ioctls::{IoEventAddress, VmFd};
 use virtio_bindings::virtio_config::{
@@ -9,36 +9,19 @@ use virtio_bindings::virtio_config::{
 };
 use virtio_bindings::virtio_mmio::*;
 use virtio_bindings::virtio_ring::{VIRTIO_RING_F_EVENT_IDX, VIRTIO_RING_F_INDIRECT_DESC};
-use virtio_queue::QueueState;
+
 use vm_memory::GuestMemoryMmap;
 use vmm_sys_util::eventfd::EventFd;
 
 use super::engine::{Engine, Order};
+use super::state::{DeviceState, QueueSetup, Setup};
 use super::worker::Worker;
 use super::{Device, Registers, features};
 use crate::control::Control;
-use crate::{event, lock};
+use crate::{SnapshotFault, event, lock};
 
-const TRANSPORT_FEATURES: u64 =
+pub(super) const TRANSPORT_FEATURES: u64 =
     features(&[VIRTIO_F_VERSION_1, VIRTIO_RING_F_EVENT_IDX, VIRTIO_RING_F_INDIRECT_DESC]);
-
-/// What the driver has written since the last reset.
-#[derive(Default)]
-struct Setup {
-    offered_half: u32,
-    accepted_half: u32,
-    accepted: u64,
-    selected: usize,
-    queues: Vec<QueueState>,
-    activated: bool,
-}
-
-impl Setup {
-    fn new(sizes: &[u16]) -> Self {
-        let queue = |&size| QueueState { max_size: size, size, ..QueueState::default() };
-        Self { queues: sizes.iter().map(queue).collect(), ..Self::default() }
-    }
-}
 
 pub(crate) struct MmioDevice {
     worker: Worker,
@@ -113,6 +96,34 @@ impl MmioDevice {
         self.worker.order(Order::Resume);
     }
 
+    /// It must be paused.
+    pub(crate) fn save(&self) -> Result<DeviceState, SnapshotFault> {
+        let (reply, work) = mpsc::sync_channel(1);
+        self.worker.order(Order::Save(reply));
+        Ok(DeviceState {
+            work: work.recv().or(Err(SnapshotFault::Ended))??,
+            id: self.registers.get(VIRTIO_MMIO_DEVICE_ID),
+            status: self.registers.get(VIRTIO_MMIO_STATUS),
+            interrupt_status: self.registers.get(VIRTIO_MMIO_INTERRUPT_STATUS),
+            setup: lock(&self.setup).clone(),
+        })
+    }
+
+    /// Leaves it paused. Once resumed it looks at every queue, so no kick can have been lost.
+    pub(crate) fn restore(&self, saved: &DeviceState) {
+        let mut setup = lock(&self.setup);
+        setup.clone_from(&saved.setup);
+        self.registers.set(VIRTIO_MMIO_STATUS, saved.status);
+        self.registers.set_bits(VIRTIO_MMIO_INTERRUPT_STATUS, saved.interrupt_status);
+        self.show(&setup);
+        self.worker.order(Order::Pause);
+        if let Some(answered) = &saved.work.answered {
+            self.activate(&setup, answered);
+        }
+        // One may have been on its way when the interrupt controllers were saved.
+        self.registers.interrupt();
+    }
+
     /// Whatever the specification does not allow is ignored.
     pub(crate) fn write(&self, offset: u64, data: &[u8]) {
         let (Ok(register), Ok(bytes)) = (u32::try_from(offset), data.try_into()) else { return };
@@ -176,16 +187,22 @@ impl MmioDevice {
         if self.has_status(VIRTIO_CONFIG_S_FEATURES_OK | VIRTIO_CONFIG_S_DRIVER_OK)
             && !std::mem::replace(&mut setup.activated, true)
         {
-            let event_idx_enabled = features & 1 << VIRTIO_RING_F_EVENT_IDX != 0;
-            let ready = setup.queues.iter().take_while(|queue| queue.ready);
-            let queues = ready.map(|queue| QueueState { event_idx_enabled, ..*queue }).collect();
-            self.worker.order(Order::Activate { features, queues });
+            self.activate(setup, &[]);
         }
+    }
+
+    fn activate(&self, setup: &Setup, answered: &[u16]) {
+        let features = setup.accepted;
+        let event_idx_enabled = features & 1 << VIRTIO_RING_F_EVENT_IDX != 0;
+        let ready = setup.queues.iter().take_while(|queue| queue.ready);
+        let answered = answered.iter().copied().chain(std::iter::repeat(0));
+        let queues = ready.zip(answered).map(|(queue, it)| queue.state(it, event_idx_enabled));
+        self.worker.order(Order::Activate { features, queues: queues.collect() });
     }
 }
 
 /// The values are checked when the device starts.
-fn set_up_queue(queue: &mut QueueState, register: u32, value: u32) {
+fn set_up_queue(queue: &mut QueueSetup, register: u32, value: u32) {
     match register {
         VIRTIO_MMIO_QUEUE_NUM => queue.size = value.try_into().unwrap_or(0),
         VIRTIO_MMIO_QUEUE_READY => queue.ready = value == 1,

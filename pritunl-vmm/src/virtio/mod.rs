@@ -15,6 +15,7 @@ mod mmio;
 mod net;
 mod registers;
 mod ring;
+mod state;
 #[cfg(feature = "monitor")]
 mod syscalls;
 mod vsock;
@@ -33,9 +34,12 @@ pub use self::fs::{ReadOnlyFolder, SharedFolder};
 pub(crate) use self::mmio::MmioDevice;
 pub use self::net::{Net, NetBackend, Offloads};
 pub(crate) use self::registers::Registers;
+pub(crate) use self::state::DeviceState;
+use self::state::Memo;
 #[cfg(feature = "monitor")]
 pub(crate) use self::syscalls::{FOLDER_SYSCALLS, IOCTLS, SYSCALLS};
 pub use self::vsock::{Vsock, VsockBackend};
+use crate::SnapshotFault;
 
 /// Any of the devices, ready for [`VmBuilder::device`](crate::VmBuilder::device).
 pub struct Device {
@@ -51,6 +55,25 @@ impl Device {
 
     pub(crate) fn needs_shared_memory(&self) -> bool {
         self.server.is_some()
+    }
+
+    /// Readies this device to go on for a saved one, which was at `place` among the guest's.
+    pub(crate) fn take_over(
+        &mut self,
+        saved: &DeviceState,
+        place: u32,
+    ) -> Result<(), SnapshotFault> {
+        let Description { id, features, queues, .. } = self.model.describe();
+        let is_alike = id == saved.id
+            && saved.setup.queues.iter().map(|it| it.max_size).eq(queues.iter().copied())
+            && (!saved.setup.activated
+                || saved.setup.accepted & !(features | mmio::TRANSPORT_FEATURES) == 0);
+        match is_alike && self.model.recall(&saved.work.memo)? {
+            true => Ok(()),
+            false => Err(SnapshotFault::Devices(format!(
+                "another kind or size of device at place {place}"
+            ))),
+        }
     }
 }
 
@@ -97,6 +120,16 @@ trait Model: Send + 'static {
 
     /// Forgets the driver, and every buffer taken from it.
     fn reset(&mut self) {}
+
+    /// What it must remember to go on elsewhere. It is stopped.
+    fn memo(&self) -> Result<Memo, SnapshotFault> {
+        Ok(Memo::Nothing)
+    }
+
+    /// Called before `prepare`. Returns whether it can go on for the device that left this.
+    fn recall(&mut self, memo: &Memo) -> Result<bool, SnapshotFault> {
+        Ok(matches!(memo, Memo::Nothing))
+    }
 }
 
 /// When a device wants its next turn, if no event comes first.

@@ -32,7 +32,7 @@ pub(super) struct Ring {
 impl Ring {
     pub(super) fn new(state: QueueState, memory: &GuestMemoryMmap) -> Result<Self, Fault> {
         let queue = Queue::try_from(state)?;
-        let ring = Self { queue, memory: memory.clone(), published: Wrapping(0) };
+        let ring = Self { queue, memory: memory.clone(), published: Wrapping(state.next_used) };
         // From here on, no address in the rings can overflow.
         ring.queue.is_valid(memory).then_some(ring).ok_or(Fault::Driver)
     }

@@ -2,8 +2,8 @@
 
 use acpi_tables::Aml;
 use acpi_tables::aml::{
-    Device, EISAName, IO, Interrupt, Memory32Fixed, Method, Name, Notify, Package, Path,
-    ResourceTemplate,
+    Arg, Device, EISAName, Else, Equal, IO, If, Interrupt, Memory32Fixed, Method, Name, Notify,
+    Package, Path, ResourceTemplate,
 };
 use acpi_tables::fadt::{FADTBuilder, Flags};
 use acpi_tables::gas::{AccessSize, AddressSpace, GAS};
@@ -19,7 +19,7 @@ const OEM_TABLE: [u8; 8] = *b"MICROVM ";
 const HEADER_SIZE: u32 = 36;
 const NO_VGA: u16 = 1 << 2;
 const NO_CMOS_CLOCK: u16 = 1 << 5;
-const BUTTON_PRESSED: u8 = 0x80;
+const CHANGED: u8 = 0x80;
 
 /// All the tables, to be placed at [`layout::ACPI_TABLES`].
 pub(super) fn tables(hardware: Hardware) -> Vec<u8> {
@@ -96,12 +96,17 @@ fn devices(hardware: Hardware) -> Vec<u8> {
     };
 
     device("PWRB", &EISAName::new("PNP0C0C"), &[]);
-    // The generic event device has one event, so its handler need not ask which.
-    let button = Path::new("\\_SB_.PWRB");
-    let press = Notify::new(&button, &BUTTON_PRESSED);
-    let handler = Method::new("_EVT".into(), 1, false, vec![&press]);
-    let event = resources(&[&edge(layout::POWER_BUTTON_IRQ, false)]);
-    device("GED0", &"ACPI0013", &[&event, &handler]);
+    let id_place = Package::new(vec![&layout::GENERATION_ID, &0u8]);
+    device("VGEN", &"VMGENCTR", &[&name("_CID", &"VM_Gen_Counter"), &name("ADDR", &id_place)]);
+
+    // The generic event device's handler is told which of its interrupts came.
+    let (button, generation) = (Path::new("\\_SB_.PWRB"), Path::new("\\_SB_.VGEN"));
+    let (press, renew) = (Notify::new(&button, &CHANGED), Notify::new(&generation, &CHANGED));
+    let is_button = Equal::new(&Arg(0), &layout::POWER_BUTTON_IRQ);
+    let (on_press, otherwise) = (If::new(&is_button, vec![&press]), Else::new(vec![&renew]));
+    let handler = Method::new("_EVT".into(), 1, false, vec![&on_press, &otherwise]);
+    let events = [layout::POWER_BUTTON_IRQ, layout::GENERATION_IRQ].map(|irq| edge(irq, false));
+    device("GED0", &"ACPI0013", &[&resources(&[&events[0], &events[1]]), &handler]);
     device("PANC", &"QEMU0001", &[&resources(&[&ports(layout::PANIC_PORT, 1)])]);
     if hardware.console {
         let uart = resources(&[&ports(layout::SERIAL_PORT, 8), &edge(layout::SERIAL_IRQ, false)]);

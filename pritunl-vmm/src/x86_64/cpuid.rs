@@ -12,6 +12,23 @@ const AMD_CACHES: u32 = 0x8000_001d;
 const AMD_TOPOLOGY: u32 = 0x8000_001e;
 const AMD_EXTENDED_TOPOLOGY: u32 = 0x8000_0026;
 
+/// The leaf, subleaf and register of each word whose bits are features. KVM's own come last.
+const FEATURE_WORDS: [(u32, u32, usize); 13] = [
+    (FEATURES, 0, 2),
+    (FEATURES, 0, 3),
+    (7, 0, 1),
+    (7, 0, 2),
+    (7, 0, 3),
+    (7, 1, 0),
+    (7, 1, 3),
+    (0xd, 0, 0),
+    (0xd, 1, 0),
+    (AMD_FEATURES, 0, 2),
+    (AMD_FEATURES, 0, 3),
+    (SIZES, 0, 1),
+    (0x4000_0001, 0, 0),
+];
+
 const VMX: u32 = 1 << 5;
 const TSC_DEADLINE: u32 = 1 << 24;
 const HYPERVISOR: u32 = 1 << 31;
@@ -27,6 +44,36 @@ pub(crate) fn host_has_virtualization() -> bool {
 pub(super) fn physical_address_bits(supported: &[Leaf]) -> u32 {
     let sizes = supported.iter().find(|leaf| leaf.function == SIZES);
     sizes.map_or(36, |leaf| leaf.eax & 0xff)
+}
+
+/// What the processor `here` lacks of the one that a guest has `seen`, if anything.
+pub(super) fn difference(here: &[Leaf], seen: &[Leaf]) -> Option<String> {
+    let words = |function, index| {
+        [here, seen].map(|leaves| {
+            let leaf = leaves.iter().find(|it| (it.function, it.index) == (function, index));
+            leaf.map_or([0; 4], |it| [it.eax, it.ebx, it.ecx, it.edx])
+        })
+    };
+    let [maker, old_maker] = words(0, 0).map(|[_, b, c, d]| {
+        String::from_utf8_lossy([b, d, c].map(u32::to_le_bytes).as_flattened()).into_owned()
+    });
+    // A guest's kernel picks its workarounds by the model, whatever the stepping.
+    let [model, old_model] = words(FEATURES, 0).map(|it| it[0] >> 4);
+    if (&maker, model) != (&old_maker, old_model) {
+        return Some(format!(
+            "it had {old_maker:?} {old_model:#x}, and this is {maker:?} {model:#x}"
+        ));
+    }
+    if physical_address_bits(here) < physical_address_bits(seen) {
+        return Some("it had wider addresses".to_owned());
+    }
+    FEATURE_WORDS.into_iter().find_map(|(function, index, word)| {
+        let [has, had] = words(function, index).map(|it| it[word]);
+        let (lost, register) = (had & !has, ["eax", "ebx", "ecx", "edx"][word]);
+        (lost != 0).then(|| {
+            format!("this one lacks {lost:#x} in {register} of leaf {function:#x}.{index}")
+        })
+    })
 }
 
 /// The leaves of vCPU `id` out of `count`.
@@ -93,6 +140,17 @@ mod tests {
 
     fn leaf(function: u32, index: u32, eax: u32) -> Leaf {
         Leaf { function, index, eax, ..Default::default() }
+    }
+
+    #[test]
+    fn a_guest_may_gain_features_but_neither_lose_them_nor_change_its_model() {
+        let processor = |signature, ebx| [leaf(1, 0, signature), Leaf { ebx, ..leaf(7, 0, 0) }];
+        let from = |signature, features| {
+            difference(&processor(0x651, 0b11), &processor(signature, features))
+        };
+        assert_eq!([from(0x651, 0b11), from(0x657, 0b01)], [None, None]);
+        assert_eq!(from(0x651, 0b110).unwrap(), "this one lacks 0x4 in ebx of leaf 0x7.0");
+        assert!(from(0x661, 0b11).unwrap().contains("0x66, and this is"));
     }
 
     #[test]

@@ -15,6 +15,8 @@ pub(super) const COMMAND_LINE: u64 = 0x7000;
 pub(super) const BOOT_STACK_TOP: u64 = 0x9000;
 pub(super) const PAGE_TABLES: u64 = 0x9000;
 const CONVENTIONAL_END: u64 = 0x9_fc00;
+/// 16 bytes that change whenever the guest is restored.
+pub(super) const GENERATION_ID: u32 = 0xd_fff0;
 /// The root pointer comes first, where a kernel that was not told of it will search.
 pub(super) const ACPI_TABLES: u64 = 0xe_0000;
 /// A kernel and its initramfs lie here; Linux takes no initramfs above 2 GiB.
@@ -32,6 +34,7 @@ pub(super) const PANIC_PORT: u16 = 0x505;
 pub(super) const SLEEP_PORT: u16 = 0x600;
 pub(super) const RESET_PORT: u16 = 0xcf9;
 
+pub(super) const GENERATION_IRQ: u32 = 3;
 pub(crate) const SERIAL_IRQ: u32 = 4;
 pub(crate) const POWER_BUTTON_IRQ: u32 = 5;
 const VIRTIO_IRQS: Range<u32> = 6..24;
@@ -110,7 +113,7 @@ mod tests {
             let last = u64::from(slot.address + Slot::SIZE - 1);
             assert!(HOLE.contains(&last));
             assert_eq!(Slot::find(last), Some((index, 0xfff)));
-            assert!(![SERIAL_IRQ, POWER_BUTTON_IRQ].contains(&slot.irq));
+            assert!(![GENERATION_IRQ, SERIAL_IRQ, POWER_BUTTON_IRQ].contains(&slot.irq));
         }
         assert_eq!(Slot::find(HOLE.start), None);
     }

@@ -5,25 +5,31 @@ mod boot;
 mod cpuid;
 mod image;
 mod layout;
+mod msrs;
 mod ports;
 mod registers;
+mod state;
 #[cfg(feature = "monitor")]
 pub(crate) mod syscalls;
 
 use std::io;
 
-use kvm_bindings::{CpuId, KVM_MAX_CPUID_ENTRIES};
+use kvm_bindings::{CpuId, KVM_MAX_CPUID_ENTRIES, kvm_cpuid_entry2};
 use kvm_ioctls::{Cap, Kvm, VcpuFd, VmFd};
+use rustix::rand::{GetRandomFlags, getrandom};
+use serde::{Deserialize, Serialize};
+use vm_memory::GuestMemoryMmap;
 
 pub(crate) use boot::Boot;
 pub(crate) use cpuid::host_has_virtualization;
 pub(crate) use image::Image;
 pub(crate) use layout::{POWER_BUTTON_IRQ, SERIAL_IRQ, Slot, ram};
-pub(crate) use ports::Ports;
-pub(crate) use registers::Entry;
+pub(crate) use msrs::indices as msr_indices;
+pub(crate) use ports::{Ports, UartState};
+pub(crate) use state::{ChipState, VcpuState};
 
 use crate::error::During;
-use crate::{MIB, VmError};
+use crate::{MIB, SnapshotFault, VmError, memory};
 
 pub(crate) const NEEDED_CAPABILITIES: [(Cap, &str); 5] = [
     (Cap::Irqchip, "KVM_CAP_IRQCHIP"),
@@ -44,38 +50,49 @@ pub(crate) struct Hardware {
 }
 
 /// The processor that this host can offer to guests.
-pub(crate) struct Processor(CpuId);
+#[derive(Clone, Deserialize, Serialize)]
+pub(crate) struct Processor(Vec<kvm_cpuid_entry2>);
 
 impl Processor {
     pub(crate) fn of(kvm: &Kvm) -> Result<Self, VmError> {
         let supported = kvm.get_supported_cpuid(KVM_MAX_CPUID_ENTRIES);
-        supported.map(Self).during("ask KVM for its CPU features")
+        supported.map(|it| Self(it.as_slice().to_vec())).during("ask KVM for its CPU features")
     }
 
     pub(crate) fn most_memory_mib(&self) -> u64 {
         layout::most_ram(cpuid::physical_address_bits(self.0.as_slice())) / MIB
     }
 
-    /// The first starts at `entry`; the others wait for it to wake them.
-    pub(crate) fn create_vcpus(
-        &self,
-        vm: &VmFd,
-        count: u32,
-        entry: Entry,
-    ) -> Result<Vec<VcpuFd>, VmError> {
+    /// Whether a guest that has seen `other` can go on with this one.
+    pub(crate) fn stands_in_for(&self, other: &Self) -> Result<(), SnapshotFault> {
+        cpuid::difference(&self.0, &other.0).map_or(Ok(()), |it| Err(SnapshotFault::Processor(it)))
+    }
+
+    pub(crate) fn create_vcpus(&self, vm: &VmFd, count: usize) -> Result<Vec<VcpuFd>, VmError> {
+        let count = u32::try_from(count).unwrap_or(0);
         let create = |id: u32| {
             const ACT: &str = "set a vCPU's features";
             let vcpu = vm.create_vcpu(id.into()).during("create a vCPU")?;
-            let leaves = CpuId::from_entries(&cpuid::leaves(self.0.as_slice(), id, count));
+            let leaves = CpuId::from_entries(&cpuid::leaves(&self.0, id, count));
             vcpu.set_cpuid2(&leaves.map_err(io::Error::other).during(ACT)?).during(ACT)?;
-            registers::set_firmware_msrs(&vcpu)?;
-            if id == 0 {
-                entry.apply(&vcpu)?;
-            }
             Ok(vcpu)
         };
         (0..count).map(create).collect()
     }
+}
+
+/// Gives this life of the guest an id that no other has.
+pub(crate) fn begin_generation(memory: &GuestMemoryMmap) -> Result<(), VmError> {
+    let mut id = [0; 16];
+    getrandom(&mut id, GetRandomFlags::empty()).during("draw a generation id")?;
+    memory::write(memory, layout::GENERATION_ID.into(), &id)
+}
+
+/// Has a restored guest look at its generation id.
+pub(crate) fn announce_generation(vm: &VmFd) -> Result<(), VmError> {
+    let mut edge = [true, false].into_iter();
+    let raised = edge.try_for_each(|level| vm.set_irq_line(layout::GENERATION_IRQ, level));
+    raised.during("tell the guest that it was restored")
 }
 
 /// There is no PIT: the guest keeps time by kvmclock and its local APICs.

@@ -3,8 +3,9 @@
 use std::io;
 use std::sync::Mutex;
 
+use serde::{Deserialize, Serialize};
 use vm_memory::{Bytes, GuestAddress, GuestMemoryMmap};
-use vm_superio::serial::NoEvents;
+use vm_superio::serial::{NoEvents, SerialState};
 use vm_superio::{Serial, Trigger};
 use vmm_sys_util::eventfd::EventFd;
 
@@ -44,15 +45,48 @@ impl Trigger for Irq {
 
 type Uart = Mutex<Serial<Irq, NoEvents, Feed>>;
 
+/// The serial line's registers. It has no input.
+#[derive(Deserialize, Serialize)]
+pub(crate) struct UartState([u8; 9]);
+
+fn registers_of(state: &mut SerialState) -> [&mut u8; 9] {
+    [
+        &mut state.baud_divisor_low,
+        &mut state.baud_divisor_high,
+        &mut state.interrupt_enable,
+        &mut state.interrupt_identification,
+        &mut state.line_control,
+        &mut state.line_status,
+        &mut state.modem_control,
+        &mut state.modem_status,
+        &mut state.scratch,
+    ]
+}
+
 pub(crate) struct Ports {
     serial: Option<Uart>,
     memory: GuestMemoryMmap,
 }
 
 impl Ports {
-    pub(crate) fn new(memory: GuestMemoryMmap, serial: Option<(EventFd, Feed)>) -> Self {
-        let serial = serial.map(|(irq, feed)| Mutex::new(Serial::new(Irq(irq), feed)));
-        Self { serial, memory }
+    pub(crate) fn new(
+        memory: GuestMemoryMmap,
+        serial: Option<(EventFd, Feed)>,
+        saved: Option<&UartState>,
+    ) -> Self {
+        let mut state = SerialState::default();
+        for (register, value) in
+            registers_of(&mut state).into_iter().zip(saved.iter().flat_map(|it| it.0))
+        {
+            *register = value;
+        }
+        // Only too much input, or an interrupt that is already pending, would make it fail.
+        let uart = |(irq, feed)| Serial::from_state(&state, Irq(irq), NoEvents, feed).ok();
+        Self { serial: serial.and_then(uart).map(Mutex::new), memory }
+    }
+
+    pub(crate) fn save(&self) -> Option<UartState> {
+        Some(UartState(registers_of(&mut lock(self.serial.as_ref()?).state()).map(|it| *it)))
     }
 
     /// Every register is one byte wide, so a longer access counts as a repeated one.
@@ -112,7 +146,7 @@ mod tests {
 
     fn ports(feed: Option<Feed>) -> Ports {
         let serial = feed.map(|feed| (EventFd::new(libc::EFD_NONBLOCK).unwrap(), feed));
-        Ports::new(memory::allocate(MIB, false).unwrap(), serial)
+        Ports::new(memory::allocate(MIB, false).unwrap(), serial, None)
     }
 
     #[test]

@@ -64,7 +64,10 @@ impl Mode {
 }
 
 impl Entry {
-    pub(super) fn apply(self, vcpu: &VcpuFd) -> Result<(), VmError> {
+    /// The first starts here; the others wait for it to wake them.
+    pub(crate) fn apply(self, vcpus: &[VcpuFd]) -> Result<(), VmError> {
+        vcpus.iter().try_for_each(set_firmware_msrs)?;
+        let vcpu = &vcpus[0];
         let long = self.mode == Mode::Long;
         let data = kvm_segment {
             selector: DATA_SELECTOR,
@@ -110,7 +113,7 @@ impl Entry {
     }
 }
 
-pub(super) fn set_firmware_msrs(vcpu: &VcpuFd) -> Result<(), VmError> {
+fn set_firmware_msrs(vcpu: &VcpuFd) -> Result<(), VmError> {
     const ACT: &str = "set a vCPU's model-specific registers";
     let entries =
         FIRMWARE_MSRS.map(|(index, data)| kvm_msr_entry { index, data, ..Default::default() });

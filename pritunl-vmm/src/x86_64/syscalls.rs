@@ -4,6 +4,27 @@ use seccompiler::TargetArch;
 
 pub(crate) const ARCHITECTURE: TargetArch = TargetArch::x86_64;
 
+/// The requests to KVM that saving a guest takes: their direction, number and size.
+pub(crate) const SAVING_IOCTLS: [(u32, u32, usize); 12] = {
+    use kvm_bindings::*;
+    use vmm_sys_util::ioctl::{_IOC_NONE, _IOC_READ, _IOC_WRITE};
+    [
+        (_IOC_READ | _IOC_WRITE, 0x62, size_of::<kvm_irqchip>()),
+        (_IOC_READ, 0x7c, size_of::<kvm_clock_data>()),
+        (_IOC_READ, 0x81, size_of::<kvm_regs>()),
+        (_IOC_READ, 0x83, size_of::<kvm_sregs>()),
+        (_IOC_READ | _IOC_WRITE, 0x88, size_of::<kvm_msrs>()),
+        (_IOC_READ, 0x8e, size_of::<kvm_lapic_state>()),
+        (_IOC_READ, 0x98, size_of::<kvm_mp_state>()),
+        (_IOC_READ, 0x9f, size_of::<kvm_vcpu_events>()),
+        (_IOC_READ, 0xa1, size_of::<kvm_debugregs>()),
+        // The rate of the time stamp counter.
+        (_IOC_NONE, 0xa3, 0),
+        (_IOC_READ, 0xa4, size_of::<kvm_xsave>()),
+        (_IOC_READ, 0xa6, size_of::<kvm_xcrs>()),
+    ]
+};
+
 /// One string each, since a table of pointers would be relocated, and so resident, in every monitor.
 const FROM_0: &str = "\
     read write open close stat fstat lstat poll lseek mmap mprotect munmap brk rt_sigaction \

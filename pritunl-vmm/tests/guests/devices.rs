@@ -62,7 +62,7 @@ fn disks_are_read_written_trimmed_and_slowed() {
 
 /// In a network namespace of this thread's own.
 #[allow(unsafe_code)]
-fn tap() -> OwnedFd {
+pub(crate) fn tap() -> OwnedFd {
     // SAFETY: only unsharing the descriptor table can be unsound, and that is not asked for.
     unsafe { rustix::thread::unshare_unsafe(rustix::thread::UnshareFlags::NEWNET) }.unwrap();
     let tun = File::options().read(true).write(true).open("/dev/net/tun").unwrap();

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use pritunl_vmm::{Exit, Kernel, Vm, VmBuilder};
+use pritunl_vmm::{Exit, Kernel, RestoreBuilder, Vm, VmBuilder};
 
 pub(crate) use crate::initramfs::{Archive, provided};
 use crate::transcript::{PATIENCE, Transcript};
@@ -32,6 +32,11 @@ pub(crate) struct Guest {
 
 impl Guest {
     pub(crate) fn start(builder: VmBuilder) -> Self {
+        let (reader, writer) = io::pipe().unwrap();
+        Self { vm: builder.console(writer).start().unwrap(), console: Transcript::follow(reader) }
+    }
+
+    pub(crate) fn restore(builder: RestoreBuilder) -> Self {
         let (reader, writer) = io::pipe().unwrap();
         Self { vm: builder.console(writer).start().unwrap(), console: Transcript::follow(reader) }
     }

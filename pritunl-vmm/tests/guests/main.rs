@@ -8,5 +8,6 @@ mod images;
 #[path = "../support/initramfs.rs"]
 mod initramfs;
 mod linux;
+mod snapshots;
 #[path = "../support/transcript.rs"]
 mod transcript;

@@ -8,8 +8,9 @@ use virtio_bindings::virtio_blk::*;
 use virtio_bindings::virtio_ids::VIRTIO_ID_BLOCK;
 
 use super::Block;
+use crate::SnapshotFault;
 use crate::virtio::ring::Chain;
-use crate::virtio::{Description, Fault, FromGuest, Link, Model, Next, ToGuest, features};
+use crate::virtio::{Description, Fault, FromGuest, Link, Memo, Model, Next, ToGuest, features};
 
 pub(super) const SECTOR: u64 = 512;
 const QUEUE_SIZE: u16 = 256;
@@ -65,6 +66,15 @@ impl Model for Block {
             ring.put(head, self.answer(chain, write_through)?)?;
         }
         Ok(Next::Now)
+    }
+
+    fn memo(&self) -> Result<Memo, SnapshotFault> {
+        Ok(Memo::Block { size: self.size, read_only: self.read_only })
+    }
+
+    fn recall(&mut self, memo: &Memo) -> Result<bool, SnapshotFault> {
+        let own = (self.size, self.read_only);
+        Ok(matches!(*memo, Memo::Block { size, read_only } if (size, read_only) == own))
     }
 }
 

@@ -11,6 +11,7 @@ use virtio_bindings::virtio_ids::VIRTIO_ID_FS;
 
 pub use self::read_only::ReadOnlyFolder;
 pub use self::shared::SharedFolder;
+pub(super) use self::tree::KnownFiles;
 use super::Description;
 
 const TAG_SIZE: usize = 36;

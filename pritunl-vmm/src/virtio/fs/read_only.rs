@@ -8,8 +8,8 @@ use rustix::fs::{Mode, OFlags};
 use super::Tag;
 use super::fuse::Server;
 use super::tree::Tree;
-use crate::VmError;
-use crate::virtio::{Description, Device, Fault, Link, Model, Next, Poller};
+use crate::virtio::{Description, Device, Fault, Link, Memo, Model, Next, Poller};
+use crate::{SnapshotFault, VmError};
 
 /// A host folder that the guest can read, such as an image's tree. It needs no other program.
 ///
@@ -65,6 +65,15 @@ impl Model for ReadOnlyFolder {
 
     fn reset(&mut self) {
         self.server.tree.forget_all();
+    }
+
+    fn memo(&self) -> Result<Memo, SnapshotFault> {
+        Ok(Memo::Folder(self.server.tree.known()))
+    }
+
+    fn recall(&mut self, memo: &Memo) -> Result<bool, SnapshotFault> {
+        let Memo::Folder(known) = memo else { return Ok(false) };
+        self.server.tree.recall(known).map(|()| true).map_err(SnapshotFault::FolderChanged)
     }
 }
 

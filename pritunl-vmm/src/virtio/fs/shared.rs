@@ -12,7 +12,8 @@ use virtio_queue::QueueT;
 use vm_memory::{GuestAddress, GuestMemoryBackend};
 
 use super::{QUEUES, Tag};
-use crate::virtio::{Description, Device, Fault, Link, Model, Next, Poller};
+use crate::SnapshotFault;
+use crate::virtio::{Description, Device, Fault, Link, Memo, Model, Next, Poller};
 
 /// A host folder that the guest can read and change.
 ///
@@ -116,6 +117,14 @@ impl Model for Handover {
 
     fn serve(&mut self, _: &mut Link) -> Result<Next, Fault> {
         if self.hung_up { Err(Fault::Backend) } else { Ok(Next::Idle) }
+    }
+
+    fn memo(&self) -> Result<Memo, SnapshotFault> {
+        Err(SnapshotFault::SharedFolder)
+    }
+
+    fn recall(&mut self, _: &Memo) -> Result<bool, SnapshotFault> {
+        Ok(false)
     }
 
     fn stop(&mut self, link: &mut Link) -> Result<(), Fault> {

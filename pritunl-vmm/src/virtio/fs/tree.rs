@@ -3,20 +3,43 @@
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{FileType, Mode, OFlags, ResolveFlags, Stat, fstat, openat2};
 use rustix::io::{Errno, Result};
 use rustix::process::{Resource, getrlimit};
+use serde::{Deserialize, Serialize};
 
 const ROOT: u64 = 1;
 const MAX_HELD: u64 = 65_536;
+const READING: OFlags = OFlags::NONBLOCK.union(OFlags::NOCTTY);
 
 /// Tells a file from one that has since taken its name or its inode.
 type Identity = (u64, u64, u32, i64);
 
 fn identity(stat: &Stat) -> Identity {
     (stat.st_dev, stat.st_ino, stat.st_mode, stat.st_mtime)
+}
+
+/// Changes with a file's contents or a folder's names, and is the same in every mount of them.
+type Version = (u32, i64, i64, u64);
+
+fn version(stat: &Stat) -> Version {
+    let size = if is_regular(stat.st_mode) { stat.st_size } else { 0 };
+    (stat.st_mode, size, stat.st_mtime, stat.st_mtime_nsec)
+}
+
+fn is_regular(mode: u32) -> bool {
+    FileType::from_raw_mode(mode) == FileType::RegularFile
+}
+
+/// What a snapshot keeps of a tree.
+#[derive(Deserialize, Serialize)]
+pub(in crate::virtio) struct KnownFiles {
+    last_number: u64,
+    /// Each one's number, lookups, path and version.
+    nodes: Vec<(u64, u64, Vec<u8>, Version)>,
 }
 
 #[derive(Debug)]
@@ -106,6 +129,35 @@ impl Tree {
         }
     }
 
+    pub(super) fn known(&self) -> KnownFiles {
+        let nodes = self.nodes.iter().map(|(number, Node { path, stat, lookups, .. })| {
+            (*number, *lookups, path.as_os_str().as_bytes().to_vec(), version(stat))
+        });
+        KnownFiles { last_number: self.last_number, nodes: nodes.collect() }
+    }
+
+    /// Fails with a path that is not as the guest remembers it. Folders count too, since the guest
+    /// remembers which names they lacked.
+    pub(super) fn recall(&mut self, known: &KnownFiles) -> std::result::Result<(), PathBuf> {
+        self.last_number = known.last_number;
+        for &(number, lookups, ref path, seen) in &known.nodes {
+            let path = PathBuf::from(OsStr::from_bytes(path));
+            let holds = is_regular(seen.0) && self.spare_descriptors > 0;
+            let held = holds.then(|| self.open_path(&path, READING).ok()).flatten();
+            let stat = match &held {
+                Some((_, stat)) => Ok(*stat),
+                None => self.open_path(&path, OFlags::PATH).map(|(_, stat)| stat),
+            };
+            let Some(stat) = stat.ok().filter(|it| version(it) == seen) else { return Err(path) };
+            self.spare_descriptors -= u64::from(held.is_some());
+            if number != ROOT {
+                self.numbers.insert(identity(&stat), number);
+            }
+            self.nodes.insert(number, Node { path, stat, lookups, held: held.map(|it| it.0) });
+        }
+        Ok(())
+    }
+
     /// Opens whatever now has the node's name.
     pub(super) fn open(&self, number: u64, flags: OFlags) -> Result<OwnedFd> {
         self.open_path(&self.node(number)?.path, flags).map(|(file, _)| file)
@@ -114,10 +166,10 @@ impl Tree {
     /// Never a device or a pipe, and never another file than the guest was told of.
     fn open_file(&self, number: u64) -> Result<OwnedFd> {
         let node = self.node(number)?;
-        if FileType::from_raw_mode(node.stat.st_mode) != FileType::RegularFile {
+        if !is_regular(node.stat.st_mode) {
             return Err(Errno::INVAL);
         }
-        let (file, stat) = self.open_path(&node.path, OFlags::NONBLOCK | OFlags::NOCTTY)?;
+        let (file, stat) = self.open_path(&node.path, READING)?;
         (identity(&stat) == identity(&node.stat)).then_some(file).ok_or(Errno::STALE)
     }
 

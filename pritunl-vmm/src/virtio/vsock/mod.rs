@@ -9,6 +9,7 @@ mod tests;
 use std::fmt;
 use std::os::unix::net::{UnixListener, UnixStream};
 
+pub(super) use self::switch::Calls;
 use super::Device;
 
 /// Answers the guest's calls to the host. Any closure of the same shape is one.

@@ -1,5 +1,7 @@
 //! The header of a vsock packet.
 
+use serde::{Deserialize, Serialize};
+
 use crate::virtio::{Fault, FromGuest};
 
 pub(super) const HEADER_SIZE: usize = 44;
@@ -20,7 +22,7 @@ pub(super) const NO_RECEIVING: u32 = 1;
 pub(super) const NO_SENDING: u32 = 2;
 
 /// Names a connection.
-#[derive(Clone, Copy, Debug, Default, Eq, Ord, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 pub(super) struct Ports {
     pub(super) host: u32,
     pub(super) guest: u32,

@@ -5,13 +5,15 @@ use std::io;
 use std::os::unix::net::UnixStream;
 
 use rustix::event::epoll::EventFlags;
+use serde::{Deserialize, Serialize};
 use virtio_bindings::virtio_ids::VIRTIO_ID_VSOCK;
 
 use super::Vsock;
 use super::connection::{Connection, Over};
 use super::packet::{self, GUEST_CID, HEADER_SIZE, Header, Ports};
+use crate::SnapshotFault;
 use crate::virtio::ring::{Chain, Ring};
-use crate::virtio::{Description, Fault, FromGuest, Link, Model, Next, Poller};
+use crate::virtio::{Description, Fault, FromGuest, Link, Memo, Model, Next, Poller};
 
 const RECEIVE: usize = 0;
 const TRANSMIT: usize = 1;
@@ -22,6 +24,15 @@ pub(super) const MAX_ANSWERS: usize = 1024;
 const FIRST_CALLING_PORT: u32 = 1 << 30;
 /// No connection has this token, since a guest's port cannot be `VMADDR_PORT_ANY`.
 const LISTENERS: u64 = u32::MAX as u64;
+
+/// What a snapshot keeps of the switch.
+#[derive(Deserialize, Serialize)]
+pub(in crate::virtio) struct Calls {
+    guest_is_ready: bool,
+    last_port: u32,
+    /// The connections that the guest may think are open.
+    open: Vec<Ports>,
+}
 
 pub(super) struct Switch {
     vsock: Vsock,
@@ -201,5 +212,22 @@ impl Model for Switch {
 
     fn reset(&mut self) {
         *self = Self { last_port: self.last_port, ..Self::new(std::mem::take(&mut self.vsock)) };
+    }
+
+    fn memo(&self) -> Result<Memo, SnapshotFault> {
+        let closing = self.answers.iter().filter(|it| it.operation == packet::RESET);
+        let open = closing.map(|it| it.ports).chain(self.connections.keys().copied()).collect();
+        let Self { guest_is_ready, last_port, .. } = *self;
+        Ok(Memo::Vsock(Calls { guest_is_ready, last_port, open }))
+    }
+
+    /// Each old connection is reset in the queue that new ones come by. Virtio's event for a lost
+    /// transport has a queue of its own, and can overtake a new connection and end it.
+    fn recall(&mut self, memo: &Memo) -> Result<bool, SnapshotFault> {
+        let Memo::Vsock(calls) = memo else { return Ok(false) };
+        self.guest_is_ready |= calls.guest_is_ready;
+        self.last_port = calls.last_port % FIRST_CALLING_PORT;
+        self.answers.extend(calls.open.iter().copied().map(Header::reset));
+        Ok(true)
     }
 }
