@@ -5,7 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::host::machines::runtime_in_use;
-use crate::{MicroVm, MicroVmHost, NodeError, Qemu, Runtime, Sandbox, StaticProgram};
+use crate::{
+    MicroVm, MicroVmHost, MicroVmOptions, NodeError, Qemu, Runtime, Sandbox, StaticProgram,
+};
 
 /// What the operator wants guests to run on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -31,14 +33,14 @@ pub struct Choice {
 }
 
 impl Preference {
-    /// Opens a runtime in `folder`. `kernel` is as in [`MicroVmHost::find`]. Whichever it is,
+    /// Opens a runtime in `folder`.  Whichever it is,
     /// `qemu` runs the units that ask for a full machine.
     ///
     /// A root made by one runtime cannot boot on another, so asking for that is an error.
     pub fn choose(
         self,
         folder: &Path,
-        kernel: Option<&Path>,
+        options: &MicroVmOptions,
         agent: &StaticProgram,
         monitor: &StaticProgram,
         qemu: Qemu,
@@ -60,7 +62,7 @@ impl Preference {
         };
         let required_host = || {
             let explain = |why| NodeError::Unavailable(format!("cannot run microVMs: {why}"));
-            MicroVmHost::find(kernel).map_err(explain)
+            MicroVmHost::find(options).map_err(explain)
         };
         const AS_BEFORE: &str = "which the existing deployments were made on";
         match (self, runtime_in_use(folder)?.as_deref()) {
@@ -71,7 +73,7 @@ impl Preference {
                 .map(|_| Choice { runtime: Arc::new(qemu), reason: "as asked".to_owned() }),
             (Self::Best, Some(Sandbox::NAME)) => sandbox(AS_BEFORE.to_owned()),
             (Self::Best, Some(MicroVm::NAME)) => micro_vm(required_host()?, AS_BEFORE),
-            (Self::Best, None) => match MicroVmHost::find(kernel) {
+            (Self::Best, None) => match MicroVmHost::find(options) {
                 Ok(host) => micro_vm(host, "as this host has KVM"),
                 Err(why) => sandbox(format!("as microVMs cannot run here: {why}")),
             },

@@ -49,7 +49,7 @@ pub use images::{CachedImage, ImageStore, ImportFormat, PullProgress};
 pub use logs::{LogEntry, LogReader};
 pub use memory::MemoryRuntime;
 #[cfg(feature = "microvm")]
-pub use microvm::{KernelBuild, KernelBuildError, MicroVm, MicroVmHost};
+pub use microvm::{KernelBuild, KernelBuildError, MicroVm, MicroVmHost, MicroVmOptions};
 pub use node::Node;
 pub use peers::Peers;
 #[cfg(feature = "publisher")]

@@ -20,8 +20,8 @@ const LIBRARIES: [&str; 8] = [
 ];
 
 /// Virtual machines are emulated, so CI has time for only these. It runs the rest on sandboxes.
-const QUICK_ON_MICROVMS: [&str; 4] =
-    ["example::", "monitor::", "::a_machine_has_its_size", "::guests_outlive"];
+const QUICK_ON_MICROVMS: [&str; 5] =
+    ["::clones_share", "example::", "monitor::", "::a_machine_has_its_size", "::guests_outlive"];
 const QUICK_ON_QEMU: [&str; 3] = ["::a_unit_that_asks", "::exec_passes", "::guests_outlive"];
 /// These need what only the rig's kernel is sure to have: the device mapper, and cgroup v2.
 const ENCRYPTION: &str = "disks::an_encrypted_disk";

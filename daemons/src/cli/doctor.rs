@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use pritunl_node::{MicroVmHost, Qemu, Sandbox};
+use pritunl_node::{MicroVmHost, MicroVmOptions, Qemu, Sandbox};
 use serde_json::json;
 
 use super::{Format, output};
@@ -17,7 +17,9 @@ pub(super) fn run(kernel: Option<&Path>, format: Format) -> Result<ExitCode> {
         ("qemu", Qemu::probe()),
         ("network", pritunl_net::probe()),
     ];
-    let runtime = if MicroVmHost::find(kernel).is_ok() { "microvm" } else { "sandbox" };
+    let mut options = MicroVmOptions::default();
+    options.kernel = kernel.map(Path::to_owned);
+    let runtime = if MicroVmHost::find(&options).is_ok() { "microvm" } else { "sandbox" };
     let findings =
         parts.into_iter().flat_map(|(part, all)| all.into_iter().map(move |it| (part, it)));
     if format.json {

@@ -77,6 +77,7 @@ pub(super) fn start_as(
     }
     arguments.extend(["--log-format".into(), name(&settings.logging.log_format)]);
     arguments.extend(settings.emulate.then(|| "--emulate".into()));
+    arguments.extend(settings.cold_starts.then(|| "--cold-starts".into()));
     for share in &settings.shares {
         arguments.extend(["--share".into(), share.to_string().into()]);
     }

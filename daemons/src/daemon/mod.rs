@@ -19,8 +19,8 @@ use pritunl_api::{Daemon, Problem, Server};
 use pritunl_control::{Control, ControlBuilder};
 use pritunl_net::LinuxNetwork;
 use pritunl_node::{
-    DiskStore, Node, NodeBuilder, NodeError, Preference, Publisher, Qemu, Runtime, Sandbox,
-    StaticProgram, UserNamespace, halt, port_probe,
+    DiskStore, MicroVmOptions, Node, NodeBuilder, NodeError, Preference, Publisher, Qemu, Runtime,
+    Sandbox, StaticProgram, UserNamespace, halt, port_probe,
 };
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::UnixListener;
@@ -224,8 +224,10 @@ fn open_runtime(
         _ => Preference::MicroVm,
     };
     let monitor = StaticProgram::install(&home.join("programs/pods-monitor"), MONITOR)?;
-    let kernel = settings.kernel.clone().or_else(|| home.built_kernel());
-    match preference.choose(&folder, kernel.as_deref(), agent, &monitor, qemu) {
+    let mut options = MicroVmOptions::default();
+    options.kernel = settings.kernel.clone().or_else(|| home.built_kernel());
+    options.cold_starts = settings.cold_starts;
+    match preference.choose(&folder, &options, agent, &monitor, qemu) {
         Ok(choice) => Ok((choice.runtime, choice.reason)),
         Err(error) if role == Role::Service && settings.runtime.is_none() => {
             Err(error).context("podsd uses sandboxes only if given `--runtime sandbox`")

@@ -19,6 +19,9 @@ pub(crate) struct Settings {
     /// The kernel of microVMs [default: that of `pods kernel build`, else the distribution's]
     #[arg(long, env = "PODS_KERNEL", value_name = "FILE")]
     pub(crate) kernel: Option<PathBuf>,
+    /// Boot every microVM, and clone none from a template
+    #[arg(long, env = "PODS_COLD_STARTS", value_parser = clap::builder::FalseyValueParser::new())]
+    pub(crate) cold_starts: bool,
     /// The kernel of full machines that boot no disk image [default: the distribution's]
     #[arg(long, env = "PODS_QEMU_KERNEL", value_name = "FILE")]
     pub(crate) qemu_kernel: Option<PathBuf>,

@@ -36,8 +36,8 @@ pub(crate) fn is_awaited_and_booted(lab: &Lab) {
 
     lab.pods("build base --tag 1.0").ok();
     lab.pods("apply shop --wait").ok();
-    let look = "cat /version /etc/machine-id /var/log/old; stat -c %a:%h /same; ls /etc/ssh /tmp; ls /etc/release || true";
-    assert_eq!(sh("pinned", look), "v1\n4750:2\n/etc/ssh:\n\n/tmp:\n");
+    let look = "cat /version /var/log/old; busybox wc -c < /etc/machine-id; stat -c %a:%h /same; ls /etc/ssh /tmp; ls /etc/release || true";
+    assert_eq!(sh("pinned", look), "v1\n33\n4750:2\n/etc/ssh:\n\n/tmp:\n");
     lab.logs_until("pinned", "first boot");
     assert_eq!(lab.deployment("pinned/0").image_digest, lab.deployment("base/0").built);
 

@@ -22,7 +22,9 @@ async fn the_runtime_passes_the_suite_that_other_backends_use() {
         "microvm" => Preference::MicroVm,
         _ => Preference::Qemu,
     };
-    let choice = preference.choose(&lab.path("guests"), kernel.as_deref(), &agent, &monitor, qemu);
+    let mut options = pritunl_node::MicroVmOptions::default();
+    options.kernel = kernel;
+    let choice = preference.choose(&lab.path("guests"), &options, &agent, &monitor, qemu);
     let runtime = choice.unwrap().runtime;
     let network = pritunl_net::LinuxNetwork::builder(lab.path("network")).open().await.unwrap();
     assert_eq!(runtime.name(), crate::RUNTIME);

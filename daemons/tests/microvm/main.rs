@@ -4,6 +4,7 @@
 mod builds;
 #[path = "../common/changes.rs"]
 mod changes;
+mod clones;
 #[path = "../common/conformance.rs"]
 mod conformance;
 #[path = "../common/database.rs"]

@@ -79,6 +79,7 @@ fn a_wrong_configuration_names_its_cure() {
     let kernel = provided("PODS_KERNEL");
     for (config, expected) in [
         (json!({ "kernel": MONITOR }), "an ELF file but not a kernel"),
+        (json!({ "kernel": kernel, "save_fd": 98 }), "descriptor 98"),
         (json!({ "kernel": kernel, "cpus": 1 }), "unknown field `cpus`"),
         (json!({ "kernel": kernel, "vcpus": 33 }), "choose from 1 to 32"),
         (json!({ "kernel": kernel, "memory_mib": 8 }), "give the guest at least"),

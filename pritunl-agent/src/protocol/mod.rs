@@ -21,9 +21,11 @@ mod frame;
 mod logs;
 mod message;
 pub mod serial;
+mod template;
 
 pub use logs::LogBatch;
 pub use message::{GuestMessage, HostMessage, decode_from_guest, decode_from_host};
+pub use template::{Individuality, TEMPLATE};
 
 /// The version that every frame carries.
 pub const VERSION: u8 = 1;

@@ -41,11 +41,18 @@ impl ProcessGuest {
     }
 
     pub(crate) fn end(self) -> End {
-        let end = self.process.end().map_or(End::Died("it ended".to_owned()), self.meaning);
-        self.helpers.iter().for_each(|helper| _ = helper.end());
-        if let Err(error) = self.folder.release() {
+        let folder = self.folder.clone();
+        let end = self.kill();
+        if let Err(error) = folder.release() {
             tracing::error!("{}", chain(&error));
         }
+        end
+    }
+
+    /// Leaves its berth, for another process to take.
+    pub(crate) fn kill(self) -> End {
+        let end = self.process.end().map_or(End::Died("it ended".to_owned()), self.meaning);
+        self.helpers.iter().for_each(|helper| _ = helper.end());
         let mut printed = Vec::new();
         if let Some(console) = self.console {
             let _ = File::from(console).take(MAX_CONSOLE_BYTES).read_to_end(&mut printed);

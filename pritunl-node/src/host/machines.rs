@@ -185,4 +185,9 @@ impl Machines {
         self.id_maps().remove(&id);
         Ok(())
     }
+
+    #[cfg(feature = "microvm")]
+    pub(crate) fn erase_now(&self, id: Id) -> Result<(), NodeError> {
+        folder_of(&self.path, id).erase().map(|()| _ = self.id_maps().remove(&id))
+    }
 }

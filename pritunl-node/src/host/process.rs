@@ -5,6 +5,7 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
+use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::retry_on_intr;
@@ -60,8 +61,18 @@ impl Process {
     }
 
     fn has_ended(&self) -> bool {
-        let mut watched = [PollFd::new(&self.handle, PollFlags::IN)];
-        poll(&mut watched, Some(&Default::default())).is_ok_and(|ready| ready > 0)
+        self.wait(Some(Duration::ZERO))
+    }
+
+    /// Blocks, and returns whether the process ended in time.
+    pub(crate) fn wait(&self, limit: Option<Duration>) -> bool {
+        let limit = limit.and_then(|it| it.try_into().ok());
+        let ready = || poll(&mut [PollFd::new(&self.handle, PollFlags::IN)], limit.as_ref());
+        retry_on_intr(ready).is_ok_and(|ready| ready > 0)
+    }
+
+    pub(crate) fn signal(&self, signal: Signal) {
+        let _ = pidfd_send_signal(&self.handle, signal);
     }
 
     /// Waits for the process to end, or returns at once if it cannot be watched.
@@ -78,8 +89,8 @@ impl Process {
     /// Kills the process if it runs, and blocks until it is gone. If it was this process's child,
     /// it is reaped and its status returned.
     pub(crate) fn end(&self) -> Option<ExitStatus> {
-        let _ = pidfd_send_signal(&self.handle, Signal::KILL);
-        let _ = retry_on_intr(|| poll(&mut [PollFd::new(&self.handle, PollFlags::IN)], None));
+        self.signal(Signal::KILL);
+        self.wait(None);
         let status = waitid(WaitId::PidFd(self.handle.as_fd()), WaitIdOptions::EXITED).ok()??;
         let exited = status.exit_status().map(|code| code << 8);
         exited.or(status.terminating_signal()).map(ExitStatus::from_raw)

@@ -1,41 +1,31 @@
-//! Starts a machine's monitor.
+//! Starts a machine: as a clone if it can be one, and otherwise cold.
 
-use std::fs::File;
-use std::io::{self, Write};
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
-use std::os::unix::process::CommandExt;
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
-use std::process::{ChildStdin, Command, ExitStatus, Stdio};
+use std::process::ExitStatus;
 
-use pritunl_agent::protocol::{
-    DOORBELL_PORT, IMAGE_DEVICE, IMAGE_LAYERS, IMAGE_TAG, SYSTEMD, VSOCK_PORT,
-};
+use pritunl_agent::protocol::{IMAGE_DEVICE, IMAGE_LAYERS, SYSTEMD};
 use pritunl_net::Tap;
 use pritunl_vmm::Exit;
-use pritunl_vmm::monitor::{self, Config, Disk, Folder, Net, Share, Vsock};
-use rustix::io::{FdFlags, fcntl_setfd};
-use rustix::process::Pid;
+use pritunl_vmm::monitor::{Net, exit_of};
 
-use super::Shared;
+use super::template::Template;
+use super::templates::Mould;
 use super::volumes::Volumes;
-use crate::error::Doing;
+use super::{Shared, monitor};
 use crate::host::ext4;
 use crate::host::folder::AGENT_SOCKET;
 use crate::host::guest::{ProcessGuest, console};
-use crate::host::ids::{IdMap, IdPool};
 use crate::host::image::HostImage;
 use crate::host::machines::Berth;
-use crate::host::process::{Identity, Process};
 use crate::{End, Machine, NodeError, RootImage};
 
 pub(crate) const DEFAULT_DISK_GIB: u32 = 10;
 /// What the monitor may use beyond the guest's own memory, its page cache included.
 const OVERHEAD_MIB: u32 = 192;
-/// The console is kept for the last words of a guest that dies. Writing to it is slow.
-const COMMAND_LINE: &str = "loglevel=1";
 
 pub(super) fn meaning(status: ExitStatus) -> End {
-    match status.code().and_then(monitor::exit_of) {
+    match status.code().and_then(exit_of) {
         Some(Exit::Reboot) => End::Rebooted,
         Some(Exit::PowerOff | Exit::Shutdown) => End::PoweredOff,
         Some(Exit::Crash(crash)) => End::Died(crash.to_string()),
@@ -48,20 +38,53 @@ pub(super) fn launch(
     machine: &Machine,
     tap: Tap,
 ) -> Result<ProcessGuest, NodeError> {
+    let mtu = tap.mtu.try_into().unwrap_or(u16::MAX);
+    let card = Net::new(Some(tap.descriptor.as_raw_fd()), tap.mac, mtu);
+    with_berth(shared, machine, |berth| {
+        // A template has its own root mounted, so it cannot be given one that has been used.
+        let may_be_clone = !shared.host.cold_starts && !berth.folder.disk().exists();
+        let mould = if may_be_clone { Mould::of(machine, mtu)? } else { None };
+        let clone = mould.and_then(|mould| {
+            let make = || Template::make(shared, machine, mtu);
+            shared
+                .templates
+                .clone_with(&mould, make, |it| it.start(shared, machine, berth, card.clone()))
+        });
+        clone.map_or_else(|| boot(shared, machine, berth, card), Ok)
+    })
+}
+
+pub(super) fn with_berth<T>(
+    shared: &Shared,
+    machine: &Machine,
+    start: impl FnOnce(&mut Berth) -> Result<T, NodeError>,
+) -> Result<T, NodeError> {
     // The devices' threads get a processor beside the guest's.
     let processors = machine.processors.saturating_add(1);
     let memory = machine.memory.saturating_add(OVERHEAD_MIB);
-    shared.machines.boot(&Machine { processors, memory, ..machine.clone() }, |berth| {
-        ext4::ensure(&berth.folder.disk(), machine.disk_size.unwrap_or(DEFAULT_DISK_GIB))?;
-        let (console, console_end) = console()?;
-        let mut volumes = Volumes::default();
-        let monitor = volumes
-            .attach(machine, berth, &console_end)
-            .and_then(|()| start_monitor(shared, machine, berth, (tap, console_end), &volumes))
-            .inspect_err(|_| volumes.servers.iter().for_each(|server| _ = server.end()))?;
-        let guest = ProcessGuest::new(berth.folder.clone(), monitor, meaning);
-        Ok(ProcessGuest { console: Some(console), helpers: volumes.servers, ..guest })
-    })
+    shared.machines.boot(&Machine { processors, memory, ..machine.clone() }, start)
+}
+
+pub(super) fn format_root(machine: &Machine, berth: &Berth) -> Result<(), NodeError> {
+    ext4::ensure(&berth.folder.disk(), machine.disk_size.unwrap_or(DEFAULT_DISK_GIB))
+}
+
+fn boot(
+    shared: &Shared,
+    machine: &Machine,
+    berth: &mut Berth,
+    card: Net,
+) -> Result<ProcessGuest, NodeError> {
+    format_root(machine, berth)?;
+    let (listener, (console, console_end)) = (berth.folder.listen(AGENT_SOCKET)?, console()?);
+    let mut volumes = Volumes::default();
+    let monitor = volumes
+        .attach(machine, berth, &console_end)
+        .and_then(|()| monitor::describe(shared, machine, berth, (card, &listener), &volumes))
+        .and_then(|config| monitor::start(shared, berth, &config, console_end))
+        .inspect_err(|_| volumes.servers.iter().for_each(|server| _ = server.end()))?;
+    let guest = ProcessGuest::new(berth.folder.clone(), monitor, meaning);
+    Ok(ProcessGuest { console: Some(console), helpers: volumes.servers, ..guest })
 }
 
 /// The generated root, and under it what it borrows from the host; or another image's underlay.
@@ -81,84 +104,4 @@ pub(crate) fn image_parameters(image: &RootImage, disks_before: usize) -> String
     let letter = ('a'..='z').nth(disks_before).unwrap_or('z');
     let systemd = image.has_systemd.then(|| format!(" {SYSTEMD}=1 systemd.show_status=error"));
     format!(" {IMAGE_DEVICE}=/dev/vd{letter}{}", systemd.unwrap_or_default())
-}
-
-fn start_monitor(
-    shared: &Shared,
-    machine: &Machine,
-    berth: &mut Berth,
-    (tap, console): (Tap, OwnedFd),
-    volumes: &Volumes,
-) -> Result<Process, NodeError> {
-    let agent = berth.folder.listen(AGENT_SOCKET)?;
-    let (tap_fd, agent_fd) = (tap.descriptor.as_raw_fd(), agent.as_raw_fd());
-
-    let mut config = Config::new(&shared.host.kernel.image);
-    config.initramfs =
-        Some(if volumes.has_xfs { &shared.initramfs_with_xfs } else { &shared.initramfs }.clone());
-    config.command_line = COMMAND_LINE.to_owned();
-    (config.vcpus, config.memory_mib) = (machine.processors, machine.memory);
-    (config.console, config.entropy, config.balloon) = (true, true, true);
-    config.disks = [&[Disk::new(berth.folder.disk(), false)], &volumes.disks[..]].concat();
-    if let Some(image) = &machine.image {
-        config.command_line += &image_parameters(image, config.disks.len());
-        config.disks.push(Disk::new(ext4::of_image(image)?, true));
-    }
-    config.shares =
-        volumes.connections.iter().map(|(tag, it)| Share::new(tag, it.as_raw_fd())).collect();
-    config.nets = vec![Net::new(tap_fd, tap.mac, tap.mtu.try_into().unwrap_or(u16::MAX))];
-    config.vsock.insert(Vsock::new(agent_fd, VSOCK_PORT)).wait_for_call = Some(DOORBELL_PORT);
-    let image = Folder::new(IMAGE_TAG, image_parts(&shared.machines.image, machine).collect());
-    // In a user namespace the host's files would all seem to be nobody's.
-    config.folders.push_mut(image).owned_by_root = shared.machines.pool != IdPool::Host;
-    config.user = match berth.ids {
-        IdMap::Shifted { first } => Some(first),
-        IdMap::Own { .. } => None,
-    };
-
-    let inherited = config.shares.iter().map(|it| it.socket_fd).chain([tap_fd, agent_fd]).collect();
-    let (process, mut input) =
-        spawn(shared, console, inherited, &berth.cgroup_entrances).doing("start the monitor")?;
-    // It waits for its configuration, and exits if this process dies before sending it.
-    let mut configure = || {
-        berth.run.guest = Some(Identity::of(process.pid).doing("identify the monitor")?);
-        berth.folder.record(&berth.run)?;
-        let json = serde_json::to_vec(&config).doing("describe the machine")?;
-        input.write_all(&json).doing("configure the monitor")
-    };
-    match configure() {
-        Ok(()) => Ok(process),
-        Err(error) => {
-            process.end();
-            Err(error)
-        }
-    }
-}
-
-#[allow(unsafe_code)]
-fn spawn(
-    shared: &Shared,
-    console: OwnedFd,
-    inherited: Vec<RawFd>,
-    cgroups: &[File],
-) -> io::Result<(Process, ChildStdin)> {
-    let cgroups: Vec<_> = cgroups.iter().map(AsRawFd::as_raw_fd).collect();
-    let mut command = Command::new(shared.monitor.path());
-    command.arg0("pods-monitor").env_clear().current_dir("/");
-    command.stdin(Stdio::piped()).stdout(console.try_clone()?).stderr(console);
-    // SAFETY: between fork and exec this makes only system calls, on descriptors that the caller
-    // keeps open until `spawn` returns.
-    unsafe {
-        command.pre_exec(move || {
-            rustix::process::setsid()?;
-            for cgroup in &cgroups {
-                rustix::io::write(BorrowedFd::borrow_raw(*cgroup), b"0")?;
-            }
-            let keep = |number| fcntl_setfd(BorrowedFd::borrow_raw(number), FdFlags::empty());
-            Ok(inherited.iter().copied().try_for_each(keep)?)
-        });
-    }
-    let mut child = command.spawn()?;
-    let input = child.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?;
-    Ok((Process::open(Pid::from_child(&child))?, input))
 }

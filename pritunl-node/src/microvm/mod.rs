@@ -5,7 +5,10 @@ pub(crate) mod initramfs;
 pub(crate) mod kernel;
 mod kernel_build;
 pub(crate) mod launch;
+mod monitor;
 pub(crate) mod needs;
+mod template;
+mod templates;
 pub(crate) mod volumes;
 
 use std::collections::BTreeSet;
@@ -17,7 +20,9 @@ use pritunl_control::{Consumption, Feature, Id};
 use pritunl_net::Network;
 
 pub use self::kernel_build::{KernelBuild, KernelBuildError};
-pub use self::needs::MicroVmHost;
+pub use self::needs::{MicroVmHost, MicroVmOptions};
+use self::template::Template;
+use self::templates::Templates;
 use crate::error::{Doing, blocking};
 use crate::host::image::Reader;
 use crate::host::machines::Machines;
@@ -25,6 +30,7 @@ use crate::{Guest, Machine, NodeError, Runtime, StaticProgram};
 
 /// The `microvm` [`Runtime`]: each guest is a virtual machine, in a confined process of its own.
 ///
+/// A new machine is a clone of a booted template, where it can be.
 /// Its root is a sparse disk over its image, which is shared and read-only. The
 /// process must be root, or have entered a [`UserNamespace`](crate::UserNamespace).
 #[derive(Debug, Clone)]
@@ -38,6 +44,7 @@ struct Shared {
     /// XFS is a large module, so only machines that need it get it.
     initramfs_with_xfs: PathBuf,
     monitor: StaticProgram,
+    templates: Templates<Template>,
 }
 
 impl MicroVm {
@@ -68,6 +75,7 @@ impl MicroVm {
             initramfs,
             initramfs_with_xfs,
             monitor: monitor.clone(),
+            templates: Templates::new(),
         })))
     }
 }

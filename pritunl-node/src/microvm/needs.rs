@@ -1,7 +1,7 @@
 //! What a host must have to run microVMs.
 
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use pritunl_net::Finding;
 
@@ -11,19 +11,33 @@ use crate::NodeError;
 use crate::error::chain;
 use crate::host::ext4;
 
+/// What an operator may choose for a [`MicroVm`](crate::MicroVm).
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct MicroVmOptions {
+    /// The kernel of its guests, in place of the distribution's newest.
+    pub kernel: Option<PathBuf>,
+    /// Boots every machine, and clones none.
+    pub cold_starts: bool,
+}
+
 /// Proof that this host can run a [`MicroVm`](crate::MicroVm), and what it will use.
 #[derive(Debug, Clone)]
 pub struct MicroVmHost {
     pub(super) kernel: Kernel,
+    pub(super) cold_starts: bool,
 }
 
 impl MicroVmHost {
-    /// Looks for KVM with hardware support, taps, `mkfs.ext4` and a kernel: the one that
-    /// is given, or else the distribution's newest. The error names the first that is missing.
-    pub fn find(kernel: Option<&Path>) -> Result<Self, NodeError> {
+    /// Looks for KVM with hardware support, taps, `mkfs.ext4` and a kernel.
+    /// The error names the first that is missing.
+    pub fn find(options: &MicroVmOptions) -> Result<Self, NodeError> {
         let find = || {
             kvm().and_then(|()| taps()).and_then(|()| formatter())?;
-            Ok(Self { kernel: choose_kernel(kernel)? })
+            Ok(Self {
+                kernel: choose_kernel(options.kernel.as_deref())?,
+                cold_starts: options.cold_starts,
+            })
         };
         find().map_err(NodeError::Unavailable)
     }

@@ -1,9 +1,11 @@
-//! Gives the guest its name, and the files that resolve names.
+//! Gives the guest its name and machine id, and the files that resolve names.
 
 use std::fs;
 use std::io;
 use std::path::Path;
 use std::process::Command;
+
+use rustix::rand::{GetRandomFlags, getrandom};
 
 use crate::{Boot, Interface};
 
@@ -24,6 +26,7 @@ pub(super) fn configure(boot: &Boot) -> Vec<String> {
         }
     };
     write("/etc/hostname", &|_| format!("{name}\n").into_bytes());
+    write("/etc/machine-id", &machine_id);
     write("/etc/hosts", &|old| hosts(old, &name, network));
     if let Some(network) = network.filter(|network| !network.name_servers.is_empty()) {
         let lines = network.name_servers.iter().map(|server| format!("nameserver {server}\n"));
@@ -49,6 +52,15 @@ fn rewrite(path: &str, content: &dyn Fn(&[u8]) -> Vec<u8>) -> io::Result<()> {
         fs::rename(draft, path)?;
     }
     Ok(())
+}
+
+/// Keeps the one that the guest has.
+fn machine_id(old: &[u8]) -> Vec<u8> {
+    let mut id = [0; 16];
+    match old.is_empty() && getrandom(&mut id, GetRandomFlags::empty()).is_ok() {
+        true => format!("{:032x}\n", u128::from_ne_bytes(id)).into_bytes(),
+        false => old.to_vec(),
+    }
 }
 
 fn hosts(old: &[u8], name: &str, network: Option<&Interface>) -> Vec<u8> {

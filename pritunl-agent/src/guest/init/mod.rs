@@ -14,6 +14,7 @@ mod session;
 mod sessions;
 mod supervisor;
 pub(super) mod systemd;
+mod template;
 mod volumes;
 mod vsock;
 
@@ -28,7 +29,7 @@ pub(super) use self::machine::mounts;
 use self::supervisor::{SetUp, Supervisor};
 use super::poll::Watch;
 use super::signals::SignalQueue;
-use crate::protocol::{FULL_MACHINE, SYSTEMD};
+use crate::protocol::{FULL_MACHINE, SYSTEMD, TEMPLATE};
 use crate::{Boot, Exit};
 
 /// How long killed processes have to go. One stuck in the kernel never does.
@@ -50,6 +51,9 @@ pub(super) fn run_virtual_machine() -> io::Result<()> {
     let is_full = std::env::var_os(FULL_MACHINE).is_some();
     let disk = early::switch_to_root(is_full)?;
     let way_in = if is_full { serial::open() } else { vsock::listen_for_host() }?;
+    if std::env::var_os(TEMPLATE).is_some() {
+        template::wait_to_be_cloned(&way_in)?;
+    }
     if std::env::var_os(SYSTEMD).is_some() {
         return systemd::hand_over(way_in, true);
     }

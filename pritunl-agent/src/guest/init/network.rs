@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use neli::consts::nl::{NlTypeWrapper, NlmF};
 use neli::consts::rtnl::{
-    Ifa, IfaF, RtAddrFamily, RtScope, RtTable, Rta, RtaType, Rtm, RtmF, Rtn, Rtprot,
+    Ifa, IfaF, Ifla, RtAddrFamily, RtScope, RtTable, Rta, RtaType, Rtm, RtmF, Rtn, Rtprot,
 };
 use neli::consts::socket::NlFamily;
 use neli::nl::{NlPayload, NlmsghdrBuilder};
@@ -23,7 +23,7 @@ use crate::Interface;
 type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
 
 pub(super) fn configure(interface: Option<&Interface>) -> Result {
-    let netlink = Netlink(NlSocketHandle::connect(NlFamily::Route, None, Groups::empty())?);
+    let netlink = Netlink::open()?;
     netlink.bring_up("lo")?;
     if let Some(interface) = interface {
         let index = netlink.bring_up("eth0")?;
@@ -33,15 +33,31 @@ pub(super) fn configure(interface: Option<&Interface>) -> Result {
     Ok(())
 }
 
+pub(super) fn set_hardware_address(mac: [u8; 6]) -> Result {
+    let address = RtBuffer::from_iter([attribute(Ifla::Address, mac.into())?]);
+    let link = link(index_of("eth0")?).rtattrs(address);
+    Netlink::open()?.request(Rtm::Setlink, link.build()?, "the hardware address")
+}
+
+fn index_of(name: &str) -> Result<u32> {
+    let any = socket_with(AddressFamily::UNIX, SocketType::DGRAM, SocketFlags::CLOEXEC, None)?;
+    Ok(name_to_index(any, name).map_err(|error| format!("{name}: {error}"))?)
+}
+
+fn link(index: u32) -> IfinfomsgBuilder {
+    IfinfomsgBuilder::default().ifi_family(RtAddrFamily::Unspecified).ifi_index(index.cast_signed())
+}
+
 struct Netlink(NlSocketHandle);
 
 impl Netlink {
+    fn open() -> Result<Self> {
+        Ok(Self(NlSocketHandle::connect(NlFamily::Route, None, Groups::empty())?))
+    }
+
     fn bring_up(&self, name: &str) -> Result<u32> {
-        let any = socket_with(AddressFamily::UNIX, SocketType::DGRAM, SocketFlags::CLOEXEC, None)?;
-        let index = name_to_index(any, name).map_err(|error| format!("{name}: {error}"))?;
-        let link = IfinfomsgBuilder::default().ifi_family(RtAddrFamily::Unspecified);
-        self.request(Rtm::Setlink, link.ifi_index(index.cast_signed()).up().build()?, name)?;
-        Ok(index)
+        let index = index_of(name)?;
+        self.request(Rtm::Setlink, link(index).up().build()?, name).map(|()| index)
     }
 
     /// Adds an address and a default route.
