@@ -15,12 +15,15 @@ mod pages;
 mod planner;
 mod pods;
 mod processes;
+mod programs;
 mod report;
 mod runs;
 mod scale;
 mod schedules;
 mod setup;
+mod speed;
 mod turns;
+mod warm;
 mod workload;
 
 use std::process::ExitCode;
@@ -31,9 +34,13 @@ use clap::Parser;
 #[derive(Debug, Parser)]
 #[command(name = "pods-bench")]
 enum Comparison {
+    /// `monitor`, `warm` and `nomad`, in one table
+    Speed(speed::Options),
+    /// Starting microVMs as clones, and their memory, beside booting them
+    Warm(setup::Setup),
     /// Start-up, reload, memory and idle CPU, beside Nomad
     Nomad(nomad::Options),
-    /// The monitor's boot time, memory and throughput, beside Firecracker or QEMU
+    /// The monitor's boot and restore times, memory and throughput, beside Firecracker or QEMU
     Monitor(monitor::Options),
     /// The cost of a change among 200 sandboxes, beside its cost among 20
     Scale(setup::Setup),
@@ -54,6 +61,8 @@ enum Comparison {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
     let result = match Comparison::parse() {
+        Comparison::Speed(options) => options.run().await,
+        Comparison::Warm(setup) => warm::run(&setup).await,
         Comparison::Nomad(options) => options.run().await,
         Comparison::Monitor(options) => options.run().await,
         Comparison::Scale(setup) => scale::run(&setup).await,

@@ -19,9 +19,13 @@ use crate::workload::{SERVICE, patiently, stamp, stamped};
 
 const ORGANIZATION: &str = "default";
 
+pub(crate) fn cargo() -> std::ffi::OsString {
+    std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into())
+}
+
 /// Builds the release `pods` of this workspace, and returns where it is.
 pub(crate) async fn build() -> Result<PathBuf> {
-    let build = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
+    let build = Command::new(cargo())
         .args(["build", "--release", "--package", "pods", "--bin", "pods"])
         .arg("--message-format=json-render-diagnostics")
         .current_dir(env!("CARGO_MANIFEST_DIR"))
@@ -50,11 +54,19 @@ pub(crate) struct Deployment(BoxStream<'static, Result<String>>);
 impl Pods {
     /// Starts a daemon that has no deployments, with its state in `folder`.
     pub(crate) async fn start(program: &Path, folder: &Path) -> Result<Self> {
+        Self::start_with(program, folder, &["--runtime=sandbox"]).await
+    }
+
+    pub(crate) async fn start_with(
+        program: &Path,
+        folder: &Path,
+        options: &[&str],
+    ) -> Result<Self> {
         let empty = folder.join("empty");
         fs::create_dir_all(&empty)?;
         fs::write(empty.join("empty.md"), unit("empty", 0, false))?;
         let pods = Self::new(program, folder, false)?;
-        output_of(pods.command().args(["up", "--detach"]).arg(empty)).await?;
+        output_of(pods.command().args(["up", "--detach"]).args(options).arg(empty)).await?;
         Ok(pods)
     }
 
@@ -116,14 +128,23 @@ impl Pods {
         self.settle(&self.client.scale(name, 0).await?).await
     }
 
-    /// From applying a new pod to its first block running.
-    pub(crate) async fn time_start(&self, name: &str) -> Result<Duration> {
-        let upload = upload(name, 1, false);
+    /// From applying a new pod until the first block of each of its deployments has begun.
+    pub(crate) async fn time_start_and_remove(&self, name: &str, count: u32) -> Result<Duration> {
+        let upload = upload(name, count, false);
         let asked = SystemTime::now();
         let outcome = self.client.apply(name, &upload).await?;
-        let running = stamped(self.follow(&outcome.deployments).await?.0, name).await?;
         self.settle(&outcome).await?;
+        let running = self.last_stamp(name, name).await?;
+        self.remove(name).await?;
         Ok(running.duration_since(asked)?)
+    }
+
+    async fn last_stamp(&self, unit: &str, label: &str) -> Result<SystemTime> {
+        let mut last = None;
+        for deployment in self.client.unit(unit).await?.deployments {
+            last = last.max(Some(stamped(self.follow(&[deployment.id]).await?.0, label).await?));
+        }
+        last.context("Pods made no deployment")
     }
 
     /// From applying a new pod with no blocks, on an image in a registry, to its being healthy.
@@ -169,11 +190,7 @@ impl Pods {
     pub(crate) async fn time_reloads(&self, name: &str, value: &str) -> Result<Duration> {
         let asked = SystemTime::now();
         self.settle(&self.set_secret(name, value).await?).await?;
-        let mut last = asked;
-        for deployment in self.client.unit(name).await?.deployments {
-            last = last.max(stamped(self.follow(&[deployment.id]).await?.0, value).await?);
-        }
-        Ok(last.duration_since(asked)?)
+        Ok(self.last_stamp(name, value).await?.duration_since(asked)?)
     }
 
     /// From migrating one reader to a new commit to the start of that commit's reload block.

@@ -42,6 +42,11 @@ impl Processes {
         (Self(family), Self(rest))
     }
 
+    pub(crate) fn named(mut self, prefix: &str) -> Self {
+        self.0.retain(|_, it| it.comm.starts_with(prefix));
+        self
+    }
+
     pub(crate) fn count(&self) -> usize {
         self.0.len()
     }

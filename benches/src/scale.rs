@@ -34,10 +34,6 @@ async fn measure(large: &Pods, small: &Pods, rounds: u32) -> Result<Vec<Row>> {
     large.run_readers(FLEET, 200).await?;
     small.run_readers(FLEET, 20).await?;
     let mut readers = (large.run_readers(READER, 1).await?, small.run_readers(READER, 1).await?);
-    let start = async |pods: &Pods, name: &str| {
-        let time = pods.time_start(name).await?;
-        pods.remove(name).await.map(|()| time)
-    };
     Ok(vec![
         take_turns(
             "a secret that one reads",
@@ -59,8 +55,8 @@ async fn measure(large: &Pods, small: &Pods, rounds: u32) -> Result<Vec<Row>> {
             "starting one more",
             ONE,
             rounds,
-            async |it| start(large, it).await,
-            async |it| start(small, it).await,
+            async |it| large.time_start_and_remove(it, 1).await,
+            async |it| small.time_start_and_remove(it, 1).await,
         )
         .await?,
         take_turns(

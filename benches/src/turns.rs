@@ -7,7 +7,6 @@ use tokio::time::sleep;
 
 use crate::report::{Pair, Row, Target};
 
-const WARM_UP_ROUNDS: u32 = 3;
 /// Lets the last sample's work end. Nomad also delays a change within 120 ms of the one before.
 const PAUSE: Duration = Duration::from_millis(300);
 
@@ -21,13 +20,14 @@ pub(crate) async fn take_turns(
 ) -> Result<Row> {
     eprintln!("measuring {measure}");
     let mut samples = Pair::<Vec<f64>>::default();
-    for round in 0..WARM_UP_ROUNDS + rounds {
+    let warm_up = (rounds / 3).clamp(1, 3);
+    for round in 0..warm_up + rounds {
         let label = format!("round-{round}");
         sleep(PAUSE).await;
         let ours = pods(&label).await?;
         sleep(PAUSE).await;
         let theirs = peer(&label).await?;
-        if round >= WARM_UP_ROUNDS {
+        if round >= warm_up {
             samples.push(ours.as_secs_f64() * 1e3, theirs.as_secs_f64() * 1e3);
         }
     }

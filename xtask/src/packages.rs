@@ -55,6 +55,7 @@ pub(crate) const FOR_RIG: &[(&str, &str)] = &[
     ("mkfs.ext4", "e2fsprogs"),
     ("qemu-system-x86_64", "qemu-system-x86"),
     ("setpriv", "util-linux"),
+    ("socat", "socat"),
     ("xz", "xz-utils"),
 ];
 

@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use anyhow::Result;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::process::Command;
 
-use super::files::{self, MEMORY_MIB, Machine, Program};
+use super::files::{MEMORY_MIB, Machine};
 use super::guest::Guest;
 use super::network::{self, GUEST, HOST, TAP};
 use crate::host;
+use crate::programs::{self, Program};
 
 /// What `pods-monitor` puts on the kernel's command line by itself. The peers get it too.
 const MONITOR_ARGUMENTS: &str = "panic=-1 pci=off swiotlb=noforce cryptomgr.notests noreplace-smp \
@@ -29,16 +30,25 @@ const NOBODY: u32 = 65534;
 #[derive(Debug)]
 pub(super) struct Contender {
     pub(super) name: String,
-    kind: Kind,
+    pub(super) kind: Kind,
     program: Program,
     folder: PathBuf,
 }
 
-#[derive(Debug)]
-enum Kind {
+#[derive(Debug, PartialEq)]
+pub(super) enum Kind {
     Pods,
     Firecracker,
     Qemu,
+}
+
+/// What saving and restoring add.
+#[derive(Debug, Default)]
+pub(super) struct Extras<'a> {
+    /// Fields of the configuration.
+    pub(super) config: Value,
+    /// Firecracker's socket.
+    pub(super) api: Option<&'a Path>,
 }
 
 impl Contender {
@@ -54,7 +64,7 @@ impl Contender {
     pub(super) async fn qemu(folder: &Path) -> Result<Self> {
         let qemu = Self::peer(Kind::Qemu, Path::new("qemu-system-x86_64"), folder).await?;
         for name in QEMU_FIRMWARE {
-            files::copy(&Path::new("/usr/share/qemu").join(name), &folder.join(name))?;
+            programs::copy(&Path::new("/usr/share/qemu").join(name), &folder.join(name))?;
         }
         Ok(qemu)
     }
@@ -67,17 +77,37 @@ impl Contender {
         Ok(Self { name, kind, program, folder: folder.to_owned() })
     }
 
+    pub(super) fn path(&self, name: &str) -> PathBuf {
+        self.folder.join(name)
+    }
+
+    /// Firecracker with no machine yet.
+    pub(super) fn start_empty(&self, api: &Path) -> Result<Guest> {
+        let mut command = self.program.command();
+        command.stdin(Stdio::null()).args(["--level", "Error", "--api-sock"]).arg(api);
+        Guest::start(&self.name, command)
+    }
+
     /// `job` goes to the guest's init.
     pub(super) fn start(&self, machine: &Machine, job: &str) -> Result<Guest> {
+        self.start_with(machine, job, &Extras::default())
+    }
+
+    pub(super) fn start_with(
+        &self,
+        machine: &Machine,
+        job: &str,
+        extras: &Extras<'_>,
+    ) -> Result<Guest> {
         let arguments =
             format!("loglevel=1 root=/dev/vda ro init=/init host={HOST} guest={GUEST} {job}");
         let in_full = format!("{MONITOR_ARGUMENTS} {arguments}");
         let mut command = self.program.command();
         command.current_dir(&self.folder).stdin(Stdio::null());
         let _tap = match self.kind {
-            Kind::Pods => Some(self.configure_pods(&mut command, machine, &arguments)?),
+            Kind::Pods => Some(self.configure_pods(&mut command, machine, &arguments, extras)?),
             Kind::Firecracker => {
-                self.configure_firecracker(&mut command, machine, &in_full)?;
+                self.configure_firecracker(&mut command, machine, &in_full, extras)?;
                 None
             }
             Kind::Qemu => {
@@ -94,6 +124,7 @@ impl Contender {
         command: &mut Command,
         machine: &Machine,
         arguments: &str,
+        extras: &Extras<'_>,
     ) -> Result<OwnedFd> {
         let tap = network::open_tap()?;
         let config = json!({
@@ -106,7 +137,7 @@ impl Contender {
             "nets": [{ "tap_fd": tap.as_raw_fd(), "mac": network::MAC, "mtu": 1500 }],
             "user": host::is_root().then_some(NOBODY),
         });
-        command.stdin(File::open(self.write_config(&config)?)?);
+        command.stdin(File::open(self.write_config(config, extras)?)?);
         Ok(tap)
     }
 
@@ -115,6 +146,7 @@ impl Contender {
         command: &mut Command,
         machine: &Machine,
         arguments: &str,
+        extras: &Extras<'_>,
     ) -> Result<()> {
         // Only `Writeback` honours the guest's flushes.
         let drive = |id, path, read_only| {
@@ -134,12 +166,19 @@ impl Contender {
                 { "iface_id": "eth0", "host_dev_name": TAP, "guest_mac": network::mac_text() },
             ],
         });
-        command.args(["--no-api", "--level", "Error", "--config-file"]);
-        command.arg(self.write_config(&config)?);
+        match extras.api {
+            Some(socket) => command.arg("--api-sock").arg(socket),
+            None => command.arg("--no-api"),
+        };
+        command.args(["--level", "Error", "--config-file"]);
+        command.arg(self.write_config(config, extras)?);
         Ok(())
     }
 
-    fn write_config(&self, config: &serde_json::Value) -> Result<PathBuf> {
+    fn write_config(&self, mut config: Value, extras: &Extras<'_>) -> Result<PathBuf> {
+        for (key, value) in extras.config.as_object().into_iter().flatten() {
+            config[key] = value.clone();
+        }
         let path = self.folder.join("config.json");
         fs::write(&path, config.to_string())?;
         Ok(path)

@@ -7,18 +7,18 @@ use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use tokio::process::Command;
 
+use super::entry;
 use crate::host;
+use crate::programs::{Program, copy};
 
 pub(super) const MEMORY_MIB: u32 = 128;
 const SCRATCH_BYTES: u64 = 64 << 20;
-const LOADER: &str = "lib64/ld-linux-x86-64.so.2";
-const LIBRARIES: &str = "lib";
 
 /// What both sides boot.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct Machine {
     pub(super) kernel: PathBuf,
     /// Read-only.
@@ -38,7 +38,7 @@ impl Machine {
         io::copy(&mut io::repeat(1).take(SCRATCH_BYTES), &mut File::create(&machine.scratch)?)?;
 
         let tree = folder.join("root");
-        for program in ["busybox", "fio", "iperf3"] {
+        for program in ["busybox", "fio", "iperf3", "socat"] {
             Program::install(Path::new(program), &tree).await?;
         }
         for mount_point in ["dev", "proc", "tmp"] {
@@ -51,53 +51,10 @@ impl Machine {
         host::output_of(mkfs.arg(&machine.root).arg("256M")).await?;
         Ok(machine)
     }
-}
 
-/// A copy of a program, with the libraries that it needs.
-#[derive(Debug)]
-pub(super) struct Program {
-    root: PathBuf,
-    path: PathBuf,
-    is_static: bool,
-}
-
-impl Program {
-    pub(super) async fn install(program: &Path, root: &Path) -> Result<Self> {
-        let missing = || format!("there is no program `{}`", program.display());
-        let original = which::which(program).ok().with_context(missing)?;
-        let path = root.join("bin").join(original.file_name().with_context(missing)?);
-        copy(&original, &path)?;
-
-        // It fails for a static program, and lists nothing.
-        let listing = Command::new("ldd").arg(&original).output().await?.stdout;
-        let listing = String::from_utf8(listing)?;
-        let libraries: Vec<_> = listing.lines().filter_map(library).collect();
-        for (name, library) in &libraries {
-            copy(Path::new(library), &root.join(LIBRARIES).join(name))?;
-        }
-        if !libraries.is_empty() {
-            copy(&Path::new("/").join(LOADER), &root.join(LOADER))?;
-        }
-        Ok(Self { root: root.to_owned(), path, is_static: libraries.is_empty() })
+    /// The same, but it stops at the kernel's first instruction.
+    pub(super) fn cut_short(&self) -> Result<Self> {
+        let kernel = self.kernel.with_extension("short");
+        entry::write_reporting_copy(&self.kernel, &kernel).map(|()| Self { kernel, ..self.clone() })
     }
-
-    pub(super) fn command(&self) -> Command {
-        if self.is_static {
-            return Command::new(&self.path);
-        }
-        let mut command = Command::new(self.root.join(LOADER));
-        command.arg("--library-path").arg(self.root.join(LIBRARIES)).arg(&self.path);
-        command
-    }
-}
-
-/// The name and path in a line of `ldd`.
-fn library(line: &str) -> Option<(&str, &str)> {
-    line.trim().rsplit_once(" (")?.0.split_once(" => ")
-}
-
-pub(super) fn copy(from: &Path, to: &Path) -> Result<()> {
-    fs::create_dir_all(to.with_file_name(""))?;
-    fs::copy(from, to).with_context(|| format!("cannot copy {}", from.display()))?;
-    Ok(())
 }

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use procfs::process::{MemoryMap, Process};
+use rustix::process::{Pid, Signal, kill_process};
 use tokio::io::{AsyncBufReadExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdout, Command};
 use tokio::time::timeout;
@@ -21,14 +22,6 @@ pub(super) struct Guest {
     monitor: Child,
     console: Lines<BufReader<ChildStdout>>,
     started: Instant,
-}
-
-/// In MiB, without the guest's RAM.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Overhead {
-    pub(super) resident: f64,
-    /// The part that several monitors could not share.
-    pub(super) anonymous: f64,
 }
 
 impl Guest {
@@ -57,16 +50,21 @@ impl Guest {
         bail!("the guest of {} never reported `{last}`. Its console:\n{noise}", self.name)
     }
 
-    /// Guest RAM is known by its size.
-    pub(super) fn overhead(&self) -> Result<Overhead> {
+    /// The resident MiB without the guest's RAM, which is known by its size.
+    pub(super) fn overhead(&self) -> Result<f64> {
         let pid = self.monitor.id().context("the monitor has ended")?;
         let is_ram = |map: &MemoryMap| map.address.1 - map.address.0 == u64::from(MEMORY_MIB) * MIB;
         let maps = Process::new(pid.try_into()?)?.smaps()?;
         let (ram, rest): (Vec<_>, Vec<_>) = maps.into_iter().partition(is_ram);
         ensure!(ram.len() == 1, "{} has {} mappings as large as guest RAM", self.name, ram.len());
-        let total = |key| rest.iter().filter_map(|map| map.extension.map.get(key)).sum::<u64>();
-        let [resident, anonymous] = ["Rss", "Anonymous"].map(|key| total(key) as f64 / MIB as f64);
-        Ok(Overhead { resident, anonymous })
+        Ok(rest.iter().filter_map(|map| map.extension.map.get("Rss")).sum::<u64>() as f64
+            / MIB as f64)
+    }
+
+    pub(super) async fn end_by(mut self, signal: Signal) -> Result<()> {
+        let pid = self.monitor.id().and_then(|it| Pid::from_raw(it.try_into().ok()?));
+        kill_process(pid.context("the monitor has ended")?, signal)?;
+        Ok(self.monitor.wait().await.map(drop)?)
     }
 
     /// Waits until the tap is free again.

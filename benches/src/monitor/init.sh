@@ -1,11 +1,17 @@
 #!/bin/busybox sh
 # The guest's first process. It reports in lines of `@ NAME VALUE`, and then waits to be ended.
-# The kernel's command line sets $mib, the data for each transfer, when there is work to do.
+# The kernel's command line sets $mib, the data for each transfer, when there is work to do,
+# or $echo_port, for a guest that is to be saved.
 echo "@ init 0"
 set -eu -o pipefail
 export PATH=/bin
 # Lets the serial line send the reason before the kernel panics.
 trap "busybox sleep 1" EXIT
+if [ -n "${echo_port:-}" ]; then
+    socat "VSOCK-LISTEN:$echo_port" PIPE &
+    busybox sleep 1
+    echo "@ listening 0"
+fi
 [ -n "${mib:-}" ] || exec busybox sleep 100000
 
 busybox mount -t proc proc /proc

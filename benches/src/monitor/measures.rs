@@ -12,27 +12,32 @@ use crate::report::{Pair, Row, Target};
 /// Lets the kernel finish taking the last machine apart, and a new one fall idle.
 const SETTLE: Duration = Duration::from_millis(200);
 
-const AT_MOST: Target = Target::RatioAtMost(1.0);
-const AT_LEAST: Target = Target::RatioAtLeast(1.0);
+const SOONER: Target = Target::RatioAtMost(0.8);
+const SMALLER: Target = Target::RatioAtMost(0.7);
+const FASTER: Target = Target::RatioAtLeast(1.1);
 
 /// A sample's key, and its row: the measure, unit, decimals and target.
 type Measure = (&'static str, &'static str, &'static str, usize, Target);
 
-const BOOT: [Measure; 3] = [
-    ("boot", "process start to guest init", " ms", 1, AT_MOST),
-    ("resident", "resident memory outside guest RAM", " MiB", 2, AT_MOST),
-    ("anonymous", "of which anonymous", " MiB", 2, Target::None),
+const BOOT: [Measure; 4] = [
+    ("boot", "cold boot, process start to init", " ms", 1, SOONER),
+    ("monitor", "of which the monitor", " ms", 1, Target::None),
+    ("kernel", "of which the guest's kernel", " ms", 1, Target::None),
+    ("resident", "resident memory outside guest RAM", " MiB", 2, SMALLER),
 ];
+
+const RESTORE: [Measure; 1] =
+    [("restore", "restore, process start to first answer", " ms", 1, SOONER)];
 
 /// `init.sh` reports all but the last.
 const TRANSFERS: [Measure; 7] = [
-    ("read", "block, 1 MiB reads", " MiB/s", 0, AT_LEAST),
-    ("write", "block, 1 MiB writes", " MiB/s", 0, AT_LEAST),
-    ("random-read", "block, 4 KiB random reads", " IOPS", 0, AT_LEAST),
-    ("random-write", "block, 4 KiB random writes", " IOPS", 0, AT_LEAST),
-    ("send", "network, from the guest", " Mbit/s", 0, AT_LEAST),
-    ("receive", "network, to the guest", " Mbit/s", 0, AT_LEAST),
-    ("resident", "resident memory after the transfers", " MiB", 2, AT_MOST),
+    ("read", "block, 1 MiB reads", " MiB/s", 0, FASTER),
+    ("write", "block, 1 MiB writes", " MiB/s", 0, FASTER),
+    ("random-read", "block, 4 KiB random reads", " IOPS", 0, FASTER),
+    ("random-write", "block, 4 KiB random writes", " IOPS", 0, FASTER),
+    ("send", "network, from the guest", " Mbit/s", 0, FASTER),
+    ("receive", "network, to the guest", " Mbit/s", 0, FASTER),
+    ("resident", "resident memory after the transfers", " MiB", 2, SMALLER),
 ];
 
 type Sample = HashMap<String, f64>;
@@ -45,10 +50,25 @@ pub(super) struct Contest<'a> {
 
 impl Contest<'_> {
     pub(super) async fn boots(&self, rounds: u32) -> Result<Vec<Row>> {
+        let short = self.machine.cut_short()?;
+        let sample = async |side: &Contender| self.boot(side, &short).await;
         eprintln!("warming up");
-        self.boot(self.sides.pods).await?;
-        self.boot(self.sides.peer).await?;
-        self.take_turns("boot", rounds, &BOOT, async |side| self.boot(side).await).await
+        sample(self.sides.pods).await?;
+        sample(self.sides.peer).await?;
+        self.take_turns("boot", rounds, &BOOT, sample).await
+    }
+
+    pub(super) async fn restores(&self, rounds: u32) -> Result<Vec<Row>> {
+        for side in [self.sides.pods, self.sides.peer] {
+            side.save(self.machine).await?;
+            side.time_restore(self.machine).await?;
+        }
+        let sample = async |side: &Contender| {
+            tokio::time::sleep(SETTLE).await;
+            let time = side.time_restore(self.machine).await?;
+            Ok([("restore".to_owned(), time.as_secs_f64() * 1000.0)].into())
+        };
+        self.take_turns("restore", rounds, &RESTORE, sample).await
     }
 
     pub(super) async fn transfers(&self, rounds: u32, mib: u32) -> Result<Vec<Row>> {
@@ -56,23 +76,32 @@ impl Contest<'_> {
         self.take_turns("transfers", rounds, &TRANSFERS, sample).await
     }
 
-    async fn boot(&self, side: &Contender) -> Result<Sample> {
-        tokio::time::sleep(SETTLE).await;
-        let mut guest = side.start(self.machine, "")?;
-        guest.reports_until("init").await?;
-        let boot = guest.age().as_secs_f64() * 1000.0;
-        tokio::time::sleep(SETTLE).await;
-        let memory = guest.overhead()?;
+    async fn boot(&self, side: &Contender, short: &Machine) -> Result<Sample> {
+        let time = async |machine| {
+            tokio::time::sleep(SETTLE).await;
+            let mut guest = side.start(machine, "")?;
+            guest.reports_until("init").await?;
+            anyhow::Ok((guest.age().as_secs_f64() * 1000.0, guest))
+        };
+        let (monitor, guest) = time(short).await?;
         guest.stop().await?;
-        let sample =
-            [("boot", boot), ("resident", memory.resident), ("anonymous", memory.anonymous)];
+        let (boot, guest) = time(self.machine).await?;
+        tokio::time::sleep(SETTLE).await;
+        let resident = guest.overhead()?;
+        guest.stop().await?;
+        let sample = [
+            ("boot", boot),
+            ("monitor", monitor),
+            ("kernel", boot - monitor),
+            ("resident", resident),
+        ];
         Ok(sample.map(|(key, value)| (key.to_owned(), value)).into())
     }
 
     async fn transfer(&self, side: &Contender, mib: u32) -> Result<Sample> {
         let mut guest = side.start(self.machine, &format!("mib={mib}"))?;
         let mut sample = guest.reports_until("done").await?;
-        sample.insert("resident".to_owned(), guest.overhead()?.resident);
+        sample.insert("resident".to_owned(), guest.overhead()?);
         guest.stop().await?;
         Ok(sample)
     }

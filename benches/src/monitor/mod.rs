@@ -1,10 +1,12 @@
 //! The monitor beside Firecracker or QEMU.
 
 mod contender;
+mod entry;
 mod files;
 mod guest;
 mod measures;
 mod network;
+mod snapshot;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -36,7 +38,7 @@ pub(crate) struct Options {
     /// The vmlinux of `pods kernel build`; `cargo xtask rig` provides one
     #[arg(long, value_name = "PATH", env = "PODS_KERNEL")]
     kernel: PathBuf,
-    /// Samples of boot time and memory, on each side
+    /// Samples of boot time, restore time and memory, on each side
     #[arg(long, default_value_t = 7, value_parser = value_parser!(u32).range(1..=1000))]
     boots: u32,
     /// Samples of each throughput, on each side
@@ -71,10 +73,13 @@ impl Options {
 
         let contest = Contest { machine: &machine, sides: Pair { pods: &pods, peer: &peer } };
         let mut rows = contest.boots(self.boots).await?;
+        if self.firecracker.is_some() {
+            rows.extend(contest.restores(self.boots).await?);
+        }
         rows.extend(contest.transfers(self.rounds, self.mib).await?);
         println!("{}", report::table(["Pods", &peer.name], &rows));
         println!(
-            "Medians, with the 10th and 90th percentiles; {} boots and {} rounds of transfers.",
+            "Medians, with the 10th and 90th percentiles; {} boots and restores, and {} rounds of transfers.",
             self.boots, self.rounds
         );
         println!("{description}.");

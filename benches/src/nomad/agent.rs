@@ -115,13 +115,21 @@ impl Nomad {
         until("Nomad's tasks to end", async || Ok(self.processes()?.count() == 1)).await
     }
 
-    /// From submitting a new job to its command running.
-    pub(super) async fn time_start(&mut self, name: &str) -> Result<Duration> {
-        let job = self.job(name, 1, &[]);
+    /// From submitting a new job until the command of each of its tasks has begun.
+    pub(super) async fn time_start_and_remove(
+        &mut self,
+        name: &str,
+        count: u32,
+    ) -> Result<Duration> {
+        let job = self.job(name, count, &[]);
         let asked = SystemTime::now();
         call(Method::PUT, "jobs", Some(&job)).await?;
-        let running = self.stamped(name).await?;
-        self.settle(name, 1).await?;
+        let mut running = asked;
+        for _ in 0..count {
+            running = running.max(self.stamped(name).await?);
+        }
+        self.settle(name, count).await?;
+        self.remove(name).await?;
         Ok(running.duration_since(asked)?)
     }
 

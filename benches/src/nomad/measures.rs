@@ -11,7 +11,9 @@ use crate::processes::{Memory, Processes};
 use crate::report::{Pair, Row, Target};
 use crate::turns::take_turns;
 
-const TWICE_AS_FAST: Target = Target::RatioAtMost(0.5);
+const A_QUARTER: Target = Target::RatioAtMost(0.25);
+const FLEET: u32 = 100;
+const FLEET_ROUNDS: u32 = 3;
 const DEPLOYMENTS: u32 = 20;
 const SETTLING: Duration = Duration::from_secs(5);
 const IDLE_WINDOWS: u32 = 5;
@@ -28,7 +30,12 @@ impl Contest<'_> {
         self.nomad.ready().await?;
         // First, as a daemon that has already had deployments would grow less.
         let footprint = self.footprint().await?;
-        let latencies = [self.start().await?, self.reload(TWICE_AS_FAST).await?];
+        let fleet = format!("{FLEET} sandboxes until all run ({FLEET_ROUNDS} rounds)");
+        let latencies = [
+            self.start("sandbox, apply to first block running", 1, self.rounds).await?,
+            self.reload(A_QUARTER).await?,
+            self.start(&fleet, FLEET, FLEET_ROUNDS).await?,
+        ];
         Ok(latencies.into_iter().chain(footprint).collect())
     }
 
@@ -37,17 +44,12 @@ impl Contest<'_> {
         Ok(vec![self.reload(Target::RatioAtMost(1.0)).await?])
     }
 
-    async fn start(&mut self) -> Result<Row> {
-        let Self { pods, nomad, rounds } = self;
-        let on_pods = async |name: &str| {
-            let time = pods.time_start(name).await?;
-            pods.remove(name).await.map(|()| time)
-        };
-        let on_nomad = async |name: &str| {
-            let time = nomad.time_start(name).await?;
-            nomad.remove(name).await.map(|()| time)
-        };
-        take_turns("apply to first block running", TWICE_AS_FAST, *rounds, on_pods, on_nomad).await
+    async fn start(&mut self, measure: &str, count: u32, rounds: u32) -> Result<Row> {
+        let Self { pods, nomad, .. } = self;
+        let name = |round: &str| format!("{round}-of-{count}");
+        let on_pods = async |round: &str| pods.time_start_and_remove(&name(round), count).await;
+        let on_nomad = async |round: &str| nomad.time_start_and_remove(&name(round), count).await;
+        take_turns(measure, A_QUARTER, rounds, on_pods, on_nomad).await
     }
 
     async fn reload(&mut self, target: Target) -> Result<Row> {

@@ -1,0 +1,88 @@
+//! Pods beside itself: microVMs that are clones, and ones that boot.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use nix::mount::{MsFlags, mount};
+use tempfile::TempDir;
+use tokio::process::Command;
+
+use crate::host::output_of;
+use crate::isolation::unless_interrupted;
+use crate::pods::Pods;
+use crate::processes::Processes;
+use crate::programs::Program;
+use crate::report::{self, Pair, Row, Target};
+use crate::setup::{Setup, after_clean_up};
+use crate::turns::take_turns;
+
+const GUESTS: u32 = 20;
+const READINGS: u32 = 3;
+/// Guests report their free pages after two seconds.
+const SETTLING: Duration = Duration::from_secs(5);
+
+pub(crate) async fn run(setup: &Setup) -> Result<ExitCode> {
+    let compare = async |program: PathBuf, state: PathBuf| {
+        let (_copies, program) = use_copies_of_files(&program).await?;
+        let warm = Pods::start_with(&program, &state.join("warm"), &["--runtime=microvm"]).await?;
+        let beside_cold = async {
+            let options = ["--runtime=microvm", "--cold-starts"];
+            let cold = Pods::start_with(&program, &state.join("cold"), &options).await?;
+            let rows = unless_interrupted(measure(Pair { pods: &warm, peer: &cold }, setup.rounds));
+            after_clean_up(rows.await, cold.stop().await)
+        };
+        let rows = after_clean_up(beside_cold.await, warm.stop().await)?;
+        Ok(report::table(["Pods", "Pods, cold"], &rows))
+    };
+    setup.run(compare).await
+}
+
+/// Puts copies over `/usr` and `/etc`, in this mount namespace. The rig's clock leaps whenever one
+/// of the host's own files is opened. Returns where `pods` now is.
+async fn use_copies_of_files(pods: &Path) -> Result<(TempDir, PathBuf)> {
+    let copies = TempDir::with_prefix("pods-bench-")?;
+    let programs = ["bash", "sleep", "rm", "/sbin/mkfs.ext4"].map(Path::new);
+    for program in programs.into_iter().chain([pods]) {
+        Program::install(program, &copies.path().join("usr")).await?;
+    }
+    output_of(Command::new("cp").args(["--archive", "/etc"]).arg(copies.path())).await?;
+    for name in ["usr", "etc"] {
+        let (copy, place) = (copies.path().join(name), Path::new("/").join(name));
+        mount(Some(&copy), &place, None::<&str>, MsFlags::MS_BIND, None::<&str>)?;
+    }
+    Ok((copies, Path::new("/usr/bin").join(pods.file_name().unwrap_or_default())))
+}
+
+async fn measure(sides: Pair<&Pods>, rounds: u32) -> Result<Vec<Row>> {
+    let start = take_turns(
+        "microVM, apply to first block running",
+        Target::RatioAtMost(0.2),
+        rounds,
+        async |name| sides.pods.time_start_and_remove(name, 1).await,
+        async |name| sides.peer.time_start_and_remove(name, 1).await,
+    );
+    let start = start.await?;
+
+    eprintln!("measuring the memory of {GUESTS} guests");
+    sides.pods.run("idle", GUESTS).await?;
+    sides.peer.run("idle", GUESTS).await?;
+    let mut samples = Pair::<Vec<f64>>::default();
+    for _ in 0..READINGS {
+        tokio::time::sleep(SETTLING).await;
+        samples.push(memory_of_guests(sides.pods).await?, memory_of_guests(sides.peer).await?);
+    }
+    let measure = format!("proportional memory (PSS) of {GUESTS} idle microVMs");
+    Ok(vec![
+        start,
+        Row { measure, unit: " MiB", decimals: 0, samples, target: Target::RatioAtMost(0.25) },
+    ])
+}
+
+async fn memory_of_guests(pods: &Pods) -> Result<f64> {
+    let daemon = pods.client.daemon().await?.pid.try_into()?;
+    let monitors = Processes::all()?.split_at(daemon).0.named("pods-monitor");
+    ensure!(monitors.count() == GUESTS as usize, "{} monitors are running", monitors.count());
+    Ok(monitors.memory()?.proportional)
+}
