@@ -99,6 +99,7 @@ impl Pods {
 
     fn command(&self) -> Command {
         let mut command = Command::new(&self.program);
+        command.env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin");
         command.arg("--home").arg(&self.home).args(["--org", ORGANIZATION]);
         command
     }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use nix::mount::{MsFlags, mount};
 use tempfile::TempDir;
 use tokio::process::Command;
@@ -13,11 +13,13 @@ use crate::host::output_of;
 use crate::isolation::unless_interrupted;
 use crate::pods::Pods;
 use crate::processes::Processes;
-use crate::programs::Program;
+use crate::programs::{self, Program};
 use crate::report::{self, Pair, Row, Target};
 use crate::setup::{Setup, after_clean_up};
 use crate::turns::take_turns;
 
+/// Among the copies.
+const KERNEL: &str = "/usr/vmlinux";
 const GUESTS: u32 = 20;
 const READINGS: u32 = 3;
 /// Guests report their free pages after two seconds.
@@ -26,9 +28,11 @@ const SETTLING: Duration = Duration::from_secs(5);
 pub(crate) async fn run(setup: &Setup) -> Result<ExitCode> {
     let compare = async |program: PathBuf, state: PathBuf| {
         let (_copies, program) = use_copies_of_files(&program).await?;
-        let warm = Pods::start_with(&program, &state.join("warm"), &["--runtime=microvm"]).await?;
+        let kernel = std::env::var_os("PODS_KERNEL").context("PODS_KERNEL names no kernel")?;
+        programs::copy(Path::new(&kernel), Path::new(KERNEL))?;
+        let options = ["--cold-starts", "--runtime=microvm", "--kernel", KERNEL];
+        let warm = Pods::start_with(&program, &state.join("warm"), &options[1..]).await?;
         let beside_cold = async {
-            let options = ["--runtime=microvm", "--cold-starts"];
             let cold = Pods::start_with(&program, &state.join("cold"), &options).await?;
             let rows = unless_interrupted(measure(Pair { pods: &warm, peer: &cold }, setup.rounds));
             after_clean_up(rows.await, cold.stop().await)

@@ -14,6 +14,13 @@ use crate::transcript::Transcript;
 
 const MONITOR: &str = concat!(env!("OUT_DIR"), "/pods-monitor");
 
+/// The monitor in `folder`, with the file `snapshot` as its descriptor 3.
+fn with_snapshot(folder: &TempDir) -> Command {
+    let mut command = Command::new("sh");
+    command.args(["-c", r#"exec "$0" 3<>snapshot"#, MONITOR]).current_dir(folder);
+    command
+}
+
 struct Monitor {
     process: Child,
     console: Transcript,
@@ -24,9 +31,13 @@ impl Monitor {
         std::fs::write(folder.path().join("initramfs"), Archive::new(script).into_bytes()).unwrap();
         config["kernel"] = json!(provided("PODS_KERNEL"));
         config["initramfs"] = json!("initramfs");
+        Self::start_as_told(folder, config)
+    }
+
+    fn start_as_told(folder: &TempDir, mut config: Value) -> Self {
         config["console"] = json!(true);
-        let mut command = Command::new(MONITOR);
-        command.current_dir(folder).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut command = with_snapshot(folder);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut process = command.spawn().unwrap();
         process.stdin.take().unwrap().write_all(config.to_string().as_bytes()).unwrap();
         Self { console: Transcript::follow(process.stdout.take().unwrap()), process }
@@ -72,6 +83,29 @@ fn flushed_data_survives_a_kill_and_sigterm_is_the_power_button() {
     assert_eq!(second.console.expect("found:"), "[flushed]");
     second.console.expect("ready");
     assert_eq!(second.end(Signal::TERM), Some(12));
+}
+
+#[test]
+fn a_guest_saved_by_a_signal_goes_on_in_another_monitor_unless_its_file_is_damaged() {
+    let folder = tempfile::tempdir().unwrap();
+    let script = r#"
+        word=remembered; trap 'echo "word: $word"; poweroff -f' TERM
+        while :; do echo ready; sleep 1; done
+    "#;
+    let mut original = Monitor::start(&folder, script, json!({ "save_fd": 3 }));
+    original.console.expect("ready");
+    assert_eq!(original.end(Signal::USR1), Some(13));
+
+    let config = json!({ "restore": { "snapshot_fd": 3 }, "console": true });
+    let mut clone = Monitor::start_as_told(&folder, config.clone());
+    clone.console.expect("ready");
+    assert_eq!(clone.end(Signal::TERM), Some(12));
+    assert_eq!(clone.console.expect("word:"), "remembered");
+
+    let snapshot = std::fs::File::options().write(true).open(folder.path().join("snapshot"));
+    snapshot.unwrap().write_all_at(b"damage", 3 << 20).unwrap();
+    run(&mut with_snapshot(&folder), config.to_string().as_bytes())
+        .fails(&["its memory fails its checksum"]);
 }
 
 #[test]

@@ -18,7 +18,8 @@ use super::wire::{self, Kind};
 use super::{Kernels, Options, agent};
 
 /// One processor only: with two, the kernel often panics while it patches its own code.
-const MACHINE: &str = "-accel tcg -cpu max,la57=off -smp 1 -m 8G \
+/// It has no fast strings: `rep movsb` is emulated and counted a byte at a time.
+const MACHINE: &str = "-accel tcg -cpu max,la57=off,erms=off,fsrm=off -smp 1 -m 8G \
     -nodefaults -no-user-config -no-reboot -display none -nic none \
     -chardev file,id=console,path=/dev/stdout,append=on -serial chardev:console \
     -chardev socket,id=agent,fd=0 -device virtio-serial-pci";
