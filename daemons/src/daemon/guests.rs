@@ -45,6 +45,9 @@ impl Guests for NodeGuests {
     ) -> Result<BoxStream<'static, Vec<LogLine>>, Problem> {
         let mut reader = self.0.logs(deployment).await.map_err(problem)?;
         options.source.into_iter().for_each(|source| reader.only(source));
+        if !options.follow {
+            reader.stop_at_present_end();
+        }
         if let Some(lines) = options.tail {
             let skip = move || {
                 reader.skip_to_last(lines);
@@ -54,9 +57,7 @@ impl Guests for NodeGuests {
                 .await
                 .map_err(|it| Problem::new("internal", it.to_string()))?;
         }
-        if !options.follow {
-            reader.stop_at_present_end();
-        }
+
         let batches = stream::unfold(reader, |mut reader| async {
             let entries = reader.next().await?.into_iter();
             Some((entries.map(|it| LogLine::new(it.time, it.source, it.text)).collect(), reader))

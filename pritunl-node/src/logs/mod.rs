@@ -89,6 +89,22 @@ mod tests {
     }
 
     #[test]
+    fn a_tail_has_its_length_however_much_is_written_meanwhile() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut writer = LogWriter::with_limit(folder.path().into(), 8000);
+        let mut tail = writer.source().reader();
+        let mut write = |numbers: std::ops::Range<u32>| {
+            numbers.for_each(|it| writer.append(&[LogLine::new("web", it.to_string())]));
+        };
+        write(0..3);
+        tail.stop_at_present_end();
+        write(3..20);
+        tail.skip_to_last(2);
+        write(20..30);
+        assert_eq!(texts(&mut tail), ["1", "2"]);
+    }
+
+    #[test]
     fn a_line_cut_by_a_crash_costs_only_itself() {
         let folder = tempfile::tempdir().unwrap();
         LogWriter::new(folder.path().into()).append(&[LogLine::new("web", "before")]);

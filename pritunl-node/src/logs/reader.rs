@@ -30,8 +30,13 @@ impl LogReader {
 
     /// Moves to where only this many lines are left. It blocks, and with [`only`](Self::only) may read all.
     pub fn skip_to_last(&mut self, mut lines: usize) {
-        for segment in segments(&self.source.folder).into_iter().rev() {
-            let bytes = fs::read(segment_path(&self.source.folder, segment)).unwrap_or_default();
+        let (last, end) = self.end.unwrap_or((u64::MAX, 0));
+        for segment in segments(&self.source.folder).into_iter().rev().filter(|it| *it <= last) {
+            let mut bytes =
+                fs::read(segment_path(&self.source.folder, segment)).unwrap_or_default();
+            if segment == last {
+                bytes.truncate(end.try_into().unwrap_or(usize::MAX));
+            }
             (self.segment, self.offset) = (segment, bytes.len() as u64);
             for line in bytes.split_inclusive(|byte| *byte == b'\n').rev() {
                 let counts =
@@ -53,6 +58,7 @@ impl LogReader {
     }
 
     /// Makes the reader end with the lines that are there now, however many more are written.
+    /// Call it before [`skip_to_last`](Self::skip_to_last), which then counts back from there.
     pub fn stop_at_present_end(&mut self) {
         let newest = segments(&self.source.folder).pop().unwrap_or(0);
         let size = fs::metadata(segment_path(&self.source.folder, newest)).map_or(0, |it| it.len());

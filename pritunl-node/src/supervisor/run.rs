@@ -101,8 +101,8 @@ impl Supervisor {
     /// From the logs, which have what an earlier daemon heard too.
     async fn last_output(&self) -> String {
         let (mut reader, mut output) = (self.logs.source().reader(), String::new());
-        reader.skip_to_last(2 * KEPT_OUTPUT_BYTES);
         reader.stop_at_present_end();
+        reader.skip_to_last(2 * KEPT_OUTPUT_BYTES);
         while let Some(entries) = reader.next().await {
             let printed = entries.iter().filter(|it| !matches!(&*it.source, "pci" | "node"));
             output.extend(printed.flat_map(|it| [&it.text, "\n"]));
