@@ -34,10 +34,12 @@ use clap::Parser;
 #[derive(Debug, Parser)]
 #[command(name = "pods-bench")]
 enum Comparison {
-    /// `monitor`, `warm` and `nomad`, in one table
+    /// `monitor`, `warm`, `clones` and `nomad`, in one table
     Speed(speed::Options),
-    /// Starting microVMs as clones, and their memory, beside booting them
+    /// Starting a microVM as a clone, beside booting it
     Warm(setup::Setup),
+    /// The memory of 20 idle clones, beside that of 20 microVMs that booted
+    Clones(setup::Setup),
     /// Start-up, reload, memory and idle CPU, beside Nomad
     Nomad(nomad::Options),
     /// The monitor's boot and restore times, memory and throughput, beside Firecracker or QEMU
@@ -62,7 +64,8 @@ enum Comparison {
 async fn main() -> ExitCode {
     let result = match Comparison::parse() {
         Comparison::Speed(options) => options.run().await,
-        Comparison::Warm(setup) => warm::run(&setup).await,
+        Comparison::Warm(setup) => warm::run(&setup, warm::Measure::Start).await,
+        Comparison::Clones(setup) => warm::run(&setup, warm::Measure::Memory).await,
         Comparison::Nomad(options) => options.run().await,
         Comparison::Monitor(options) => options.run().await,
         Comparison::Scale(setup) => scale::run(&setup).await,

@@ -21,11 +21,17 @@ use crate::turns::take_turns;
 /// Among the copies.
 const KERNEL: &str = "/usr/vmlinux";
 const GUESTS: u32 = 20;
-const READINGS: u32 = 3;
+
 /// Guests report their free pages after two seconds.
 const SETTLING: Duration = Duration::from_secs(5);
 
-pub(crate) async fn run(setup: &Setup) -> Result<ExitCode> {
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Measure {
+    Start,
+    Memory,
+}
+
+pub(crate) async fn run(setup: &Setup, measure: Measure) -> Result<ExitCode> {
     let compare = async |program: PathBuf, state: PathBuf| {
         let (_copies, program) = use_copies_of_files(&program).await?;
         let kernel = std::env::var_os("PODS_KERNEL").context("PODS_KERNEL names no kernel")?;
@@ -34,11 +40,15 @@ pub(crate) async fn run(setup: &Setup) -> Result<ExitCode> {
         let warm = Pods::start_with(&program, &state.join("warm"), &options[1..]).await?;
         let beside_cold = async {
             let cold = Pods::start_with(&program, &state.join("cold"), &options).await?;
-            let rows = unless_interrupted(measure(Pair { pods: &warm, peer: &cold }, setup.rounds));
-            after_clean_up(rows.await, cold.stop().await)
+            let sides = Pair { pods: &warm, peer: &cold };
+            let row = match measure {
+                Measure::Start => unless_interrupted(start(sides, setup.rounds)).await,
+                Measure::Memory => unless_interrupted(memory(sides, setup.rounds)).await,
+            };
+            after_clean_up(row, cold.stop().await)
         };
-        let rows = after_clean_up(beside_cold.await, warm.stop().await)?;
-        Ok(report::table(["Pods", "Pods, cold"], &rows))
+        let row = after_clean_up(beside_cold.await, warm.stop().await)?;
+        Ok(report::table(["Pods", "Pods, cold"], &[row]))
     };
     setup.run(compare).await
 }
@@ -59,29 +69,28 @@ async fn use_copies_of_files(pods: &Path) -> Result<(TempDir, PathBuf)> {
     Ok((copies, Path::new("/usr/bin").join(pods.file_name().unwrap_or_default())))
 }
 
-async fn measure(sides: Pair<&Pods>, rounds: u32) -> Result<Vec<Row>> {
-    let start = take_turns(
+async fn start(sides: Pair<&Pods>, rounds: u32) -> Result<Row> {
+    take_turns(
         "microVM, apply to first block running",
         Target::RatioAtMost(0.2),
         rounds,
         async |name| sides.pods.time_start_and_remove(name, 1).await,
         async |name| sides.peer.time_start_and_remove(name, 1).await,
-    );
-    let start = start.await?;
+    )
+    .await
+}
 
+async fn memory(sides: Pair<&Pods>, readings: u32) -> Result<Row> {
     eprintln!("measuring the memory of {GUESTS} guests");
     sides.pods.run("idle", GUESTS).await?;
     sides.peer.run("idle", GUESTS).await?;
     let mut samples = Pair::<Vec<f64>>::default();
-    for _ in 0..READINGS {
+    for _ in 0..readings {
         tokio::time::sleep(SETTLING).await;
         samples.push(memory_of_guests(sides.pods).await?, memory_of_guests(sides.peer).await?);
     }
     let measure = format!("proportional memory (PSS) of {GUESTS} idle microVMs");
-    Ok(vec![
-        start,
-        Row { measure, unit: " MiB", decimals: 0, samples, target: Target::RatioAtMost(0.25) },
-    ])
+    Ok(Row { measure, unit: " MiB", decimals: 0, samples, target: Target::RatioAtMost(0.25) })
 }
 
 async fn memory_of_guests(pods: &Pods) -> Result<f64> {

@@ -1,15 +1,15 @@
 //! The comparisons of start-up, in one table and one chart.
 
 mod chart;
+mod place;
 
-use std::ffi::OsString;
 use std::path::PathBuf;
-use std::process::{ExitCode, Stdio};
+use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use procfs::{CpuInfo, Current};
-use tokio::process::Command;
 
+use self::place::Place;
 use crate::pods;
 
 #[derive(Debug, clap::Args)]
@@ -38,32 +38,27 @@ impl Options {
             which::which(it).context(format!("there is no program `{}`", it.display()))
         };
         let (firecracker, nomad) = (find(&self.firecracker)?, find(&self.nomad)?);
-        let pods = OsString::from(pods::build().await?);
+        let pods = pods::build().await?;
         let flags = CpuInfo::current()?;
         let has_kvm =
             flags.flags(0).unwrap_or_default().iter().any(|it| ["vmx", "svm"].contains(it));
-        let (rig, place): (&[_], _) =
-            if has_kvm { (&["rig"], "") } else { (&["rig", "--icount"], ", in the rig") };
+        let timed = if has_kvm { Place::Rig } else { Place::CountingRig };
 
         let (mut lines, mut notes) = (Vec::new(), String::new());
-        for (needs_kvm, arguments) in [
-            (true, vec!["monitor".into(), "--firecracker".into(), firecracker.into()]),
-            (true, vec!["warm".into(), "--rounds=7".into(), "--pods".into(), pods.clone()]),
-            (false, vec!["nomad".into(), "--nomad".into(), nomad.into(), "--pods".into(), pods]),
+        for (place, words, programs) in [
+            (timed, "monitor --mib=96", &[("--firecracker", &firecracker)][..]),
+            (timed, "warm --rounds=7", &[("--pods", &pods)]),
+            (Place::Rig, "clones --rounds=3", &[("--pods", &pods)]),
+            (Place::Host, "nomad", &[("--nomad", &nomad), ("--pods", &pods)]),
         ] {
-            let mut command = Command::new(std::env::current_exe()?);
-            if needs_kvm {
-                command = Command::new(pods::cargo());
-                command.current_dir(env!("CARGO_MANIFEST_DIR")).arg("xtask").args(rig).arg("--");
-                command.arg(std::env::current_exe()?);
-            }
-            let output =
-                command.args(&arguments).stdout(Stdio::piped()).spawn()?.wait_with_output().await?;
-            ensure!(output.status.success(), "the comparison `{}` failed", arguments[0].display());
-            let printed = String::from_utf8(output.stdout)?;
+            let mut command = place.command()?;
+            command.args(words.split(' '));
+            programs.iter().for_each(|(option, path)| _ = command.arg(option).arg(path));
+            let printed = place.output(command).await.context(format!("cannot run `{words}`"))?;
             let (table, note) = printed.split_once("\n\n").context("it printed no table")?;
-            let own = read(table, if needs_kvm { place } else { "" })?;
-            notes += &format!("- **{}.** {}\n", own[0].peer, note.trim().replace('\n', " "));
+            let own =
+                read(table, if has_kvm || place == Place::Host { "" } else { ", in the rig" })?;
+            notes += &format!("- `{words}`: {}\n", note.trim().replace('\n', " "));
             lines.extend(own);
         }
 
@@ -74,7 +69,7 @@ impl Options {
         }
         print!("\n{notes}");
         if !has_kvm {
-            println!("\nFigures from the rig count instructions, and are not times on hardware.");
+            println!("\nTimes from the rig count instructions, and are not times on hardware.");
         }
         self.chart.map(|path| std::fs::write(path, chart::draw(&lines))).transpose()?;
         Ok(ExitCode::SUCCESS)
