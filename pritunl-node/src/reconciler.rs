@@ -15,7 +15,7 @@ use crate::error::chain;
 use crate::logs::LogWriter;
 use crate::orders::Orders;
 use crate::supervisor::{Services, Supervisor};
-use crate::topology::{self, Port};
+use crate::topology::{self, Port, Standby};
 use crate::{Guest, plans};
 
 const RETRY_DELAY: Duration = Duration::from_secs(1);
@@ -29,6 +29,7 @@ pub(crate) struct Reconciler {
     adopted: BTreeMap<Id, Box<dyn Guest>>,
     supervisors: JoinSet<()>,
     held_ports: BTreeSet<Port>,
+    standby: Standby,
     /// What each deployment's orders were last built from.
     built_from: BTreeMap<Id, (Deployment, Inputs)>,
     /// The stamp of the last world that the network matched in full.
@@ -69,6 +70,7 @@ impl Reconciler {
             adopted,
             supervisors: JoinSet::new(),
             held_ports: BTreeSet::new(),
+            standby: Standby::default(),
             built_from: BTreeMap::new(),
             network_stamp: None,
             erasing: BTreeSet::new(),
@@ -107,7 +109,7 @@ impl Reconciler {
     /// A port that something else has taken holds back only the deployments that want it.
     async fn make_network(&mut self, world: &World) -> Obstacles {
         let network = &self.services.network;
-        let mut topology = topology::of(world, self.node);
+        let mut topology = topology::of(world, self.node, &mut self.standby);
         topology.node_ports.retain(|_, _| self.services.opens_ports);
         let mut obstacles = Obstacles::default();
         for &(transport, port) in topology.node_ports.keys() {

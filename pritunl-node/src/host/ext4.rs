@@ -18,9 +18,10 @@ pub(crate) fn formatter() -> Result<PathBuf, NodeError> {
 pub(crate) fn ensure(path: &Path, gibibytes: u32) -> Result<(), NodeError> {
     let format = |draft: &Path| {
         File::options().write(true).open(draft)?.set_len(u64::from(gibibytes) << 30)?;
-        // A new sparse file reads as zeros already.
-        let options =
-            ["-q", "-F", "-m", "0", "-E", "lazy_itable_init=1,lazy_journal_init=1,nodiscard"];
+        // A new sparse file reads as zeros already. It never grows, and the room for that, with the
+        // spare superblocks, would be nearly all that there is to write.
+        let lean = "lazy_itable_init=1,lazy_journal_init=1,nodiscard,num_backup_sb=0";
+        let options = ["-q", "-F", "-m", "0", "-O", "^resize_inode,sparse_super2", "-E", lean];
         files::run(Command::new(disks::formatter(Filesystem::Ext4)?).args(options).arg(draft))
     };
     files::create_once(path, format).doing("create the root disk")

@@ -36,6 +36,8 @@ pub(crate) struct Berth {
     pub(crate) run: Run,
     /// A process joins the cgroups by writing `0` to each.
     pub(crate) cgroup_entrances: Vec<File>,
+    /// Under cgroup v2, the one that all of those lead to.
+    pub(super) cgroup_folder: Option<File>,
 }
 
 impl Berth {
@@ -137,7 +139,15 @@ impl Machines {
         let run = Run { cgroups, ..Run::default() };
         folder.record(&run)?;
         let entrances = self.cgroups.as_ref().map(|it| it.create(limits)).transpose()?;
-        Ok(Berth { folder, ids, run, cgroup_entrances: entrances.unwrap_or_default() })
+        let unified = run.cgroups.first().filter(|_| matches!(self.cgroups, Some(Cgroups::V2(_))));
+        let cgroup_folder = unified.map(File::open).transpose().doing("open the cgroup")?;
+        Ok(Berth {
+            folder,
+            ids,
+            run,
+            cgroup_entrances: entrances.unwrap_or_default(),
+            cgroup_folder,
+        })
     }
 
     fn allocate_ids(&self, Machine { id, image, volumes, .. }: &Machine) -> IdMap {

@@ -4,6 +4,7 @@ pub(crate) mod cgroup;
 mod consumption;
 pub(crate) mod ext4;
 pub(crate) mod folder;
+pub(crate) mod fork;
 pub(crate) mod guest;
 pub(crate) mod ids;
 pub(crate) mod image;

@@ -15,11 +15,13 @@ use std::ptr;
 use rustix::fs::{CWD, FileType, Mode, mkdir, mknodat, symlink};
 use rustix::io::{Errno, read, retry_on_intr, write};
 use rustix::mount::{MountFlags, UnmountFlags, mount, mount_bind, mount_bind_recursive, unmount};
-use rustix::process::{Gid, Pid, Uid, chdir, pivot_root, setsid, umask};
+use rustix::process::{Gid, Uid, chdir, pivot_root, setsid, umask};
 use rustix::thread::{self, UnshareFlags};
 use seccompiler::sock_filter;
 
 use super::rootfs::STAGED_ROOT;
+use crate::host::fork::reset_signals;
+use crate::host::machines::Berth;
 use crate::host::process::Process;
 
 /// The numbers that the child's descriptors get. The program inherits those up to the listener.
@@ -76,6 +78,7 @@ fn checked(result: impl Into<i64>) -> Result<i64, Errno> {
 
 /// Clones the first process. It shares this thread's mounts until it passes the gate.
 pub(super) fn spawn(
+    berth: &Berth,
     descriptors: &Descriptors<'_>,
     command: &[CString],
     filter: &[sock_filter],
@@ -89,13 +92,10 @@ pub(super) fn spawn(
         | libc::CLONE_NEWPID
         | libc::CLONE_NEWNET
         | libc::CLONE_NEWUTS
-        | libc::CLONE_NEWIPC
-        | libc::SIGCHLD;
-    // SAFETY: with no stack and no CLONE_VM this is a fork. The child makes only system calls, and
-    // leaves by `execve` or `_exit`, so it never returns into code that could take a lock.
-    let pid = checked(unsafe { libc::syscall(libc::SYS_clone, i64::from(flags), 0, 0, 0, 0) })?;
-    match i32::try_from(pid).ok().and_then(Pid::from_raw) {
-        Some(pid) => Process::open(pid),
+        | libc::CLONE_NEWIPC;
+    // SAFETY: the child makes only system calls, and leaves by `execve` or `_exit`.
+    match unsafe { berth.fork(flags) }? {
+        Some(process) => Ok(process),
         None => {
             if let Ok(end) = renumber(&mut numbers) {
                 let Err((action, errno)) = become_program(end, &arguments, filter);
@@ -162,18 +162,6 @@ fn become_program(
     let result =
         unsafe { libc::execve(*arguments.as_ptr(), arguments.as_ptr(), [ptr::null()].as_ptr()) };
     Err(("run the first program", checked(result).err().unwrap_or(Errno::NOEXEC)))
-}
-
-/// A signal that is ignored or blocked stays so across `execve`.
-fn reset_signals() {
-    // SAFETY: these calls only change this process's own signal state, from valid arguments. An
-    // all-zero `sigset_t` is the empty set.
-    unsafe {
-        for signal in 1..=64 {
-            libc::signal(signal, libc::SIG_DFL);
-        }
-        libc::sigprocmask(libc::SIG_SETMASK, &std::mem::zeroed(), ptr::null_mut());
-    }
 }
 
 fn become_root() -> Result<(), Failure> {

@@ -69,10 +69,10 @@ impl Jail<'_> {
             listener: self.listener.as_fd(),
             gate: gate_end.as_fd(),
             complaints: complaints_end.as_fd(),
-            cgroups: &berth.cgroup_entrances,
+            cgroups: berth.cgroups_to_enter(),
         };
         rootfs::isolate_this_thread()?;
-        let process = child::spawn(&descriptors, &self.command, &seccomp::filter()?)
+        let process = child::spawn(berth, &descriptors, &self.command, &seccomp::filter()?)
             .doing("create the namespaces")?;
         drop((gate_end, complaints_end));
 

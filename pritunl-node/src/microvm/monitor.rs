@@ -1,22 +1,25 @@
 //! Describes a machine to its monitor, and starts that.
 
-use std::fs::File;
-use std::io::{self, Write};
+use std::convert::Infallible;
+use std::ffi::CString;
+use std::io::{self, PipeWriter, Read, Write};
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixListener;
-use std::os::unix::process::CommandExt;
-use std::process::{ChildStdin, Command, Stdio};
+use std::ptr;
 
 use pritunl_agent::protocol::{DOORBELL_PORT, IMAGE_TAG, VSOCK_PORT};
 use pritunl_vmm::monitor::{Config, Disk, Folder, Net, Share, Vsock};
-use rustix::io::{FdFlags, fcntl_setfd};
-use rustix::process::Pid;
+use rustix::io::{FdFlags, fcntl_setfd, write};
+use rustix::process::{chdir, setsid};
+use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 
 use super::Shared;
 use super::launch::{image_parameters, image_parts};
 use super::volumes::Volumes;
 use crate::error::Doing;
 use crate::host::ext4;
+use crate::host::fork::reset_signals;
 use crate::host::ids::{IdMap, IdPool};
 use crate::host::machines::Berth;
 use crate::host::process::{Identity, Process};
@@ -66,8 +69,7 @@ pub(super) fn start(
     console: OwnedFd,
 ) -> Result<Process, NodeError> {
     let (process, mut input) =
-        spawn(shared, console, config.descriptors(), &berth.cgroup_entrances)
-            .doing("start the monitor")?;
+        spawn(shared, berth, &console, &config.descriptors()).doing("start the monitor")?;
     // It waits for its configuration, and exits if this process dies before sending it.
     let mut configure = || {
         berth.run.guest = Some(Identity::of(process.pid).doing("identify the monitor")?);
@@ -87,27 +89,42 @@ pub(super) fn start(
 #[allow(unsafe_code)]
 fn spawn(
     shared: &Shared,
-    console: OwnedFd,
-    inherited: Vec<RawFd>,
-    cgroups: &[File],
-) -> io::Result<(Process, ChildStdin)> {
-    let cgroups: Vec<_> = cgroups.iter().map(AsRawFd::as_raw_fd).collect();
-    let mut command = Command::new(shared.monitor.path());
-    command.arg0("pods-monitor").env_clear().current_dir("/");
-    command.stdin(Stdio::piped()).stdout(console.try_clone()?).stderr(console);
-    // SAFETY: between fork and exec this makes only system calls, on descriptors that the caller
-    // keeps open until `spawn` returns.
-    unsafe {
-        command.pre_exec(move || {
-            rustix::process::setsid()?;
-            for cgroup in &cgroups {
-                rustix::io::write(BorrowedFd::borrow_raw(*cgroup), b"0")?;
+    berth: &Berth,
+    console: &OwnedFd,
+    inherited: &[RawFd],
+) -> io::Result<(Process, PipeWriter)> {
+    let program = CString::new(shared.monitor.path().as_os_str().as_bytes())?;
+    let ((input_end, input), (mut complaints, complaints_end)) = (io::pipe()?, io::pipe()?);
+    let become_monitor = || -> io::Result<Infallible> {
+        reset_signals();
+        setsid()?;
+        for cgroup in berth.cgroups_to_enter() {
+            write(cgroup, b"0")?;
+        }
+        dup2_stdin(&input_end).and(dup2_stdout(console)).and(dup2_stderr(console))?;
+        chdir(c"/")?;
+        // SAFETY: the caller keeps the descriptors open, and both lists end in null.
+        unsafe {
+            for number in inherited {
+                fcntl_setfd(BorrowedFd::borrow_raw(*number), FdFlags::empty())?;
             }
-            let keep = |number| fcntl_setfd(BorrowedFd::borrow_raw(number), FdFlags::empty());
-            Ok(inherited.iter().copied().try_for_each(keep)?)
-        });
+            let arguments = [c"pods-monitor".as_ptr(), ptr::null()];
+            libc::execve(program.as_ptr(), arguments.as_ptr(), [ptr::null()].as_ptr());
+        }
+        Err(io::Error::last_os_error())
+    };
+    // SAFETY: the child makes only system calls, and leaves by `execve` or `_exit`.
+    let Some(process) = (unsafe { berth.fork(0) })? else {
+        let Err(error) = become_monitor();
+        let _ = write(&complaints_end, &error.raw_os_error().unwrap_or(0).to_ne_bytes());
+        // SAFETY: `_exit` runs no handler of the parent's.
+        unsafe { libc::_exit(1) }
+    };
+    drop(complaints_end);
+    let mut errno = [0; 4];
+    if complaints.read_exact(&mut errno).is_err() {
+        return Ok((process, input));
     }
-    let mut child = command.spawn()?;
-    let input = child.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?;
-    Ok((Process::open(Pid::from_child(&child))?, input))
+    process.end();
+    Err(io::Error::from_raw_os_error(i32::from_ne_bytes(errno)))
 }

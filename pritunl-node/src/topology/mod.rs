@@ -1,6 +1,7 @@
 //! The network that the world wants on one node.
 
 mod firewalls;
+mod standby;
 mod vpcs;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,6 +11,10 @@ use pritunl_net::{self as net, Endpoint, Target, Topology};
 use pritunl_spec as spec;
 
 use self::firewalls::Firewalls;
+pub(crate) use self::standby::Standby;
+
+/// A host has room for few VPCs, so none is on standby if that would make more than these.
+const MAX_WITH_STANDBY: usize = 32;
 
 pub(crate) type Port = (net::Transport, u16);
 
@@ -30,7 +35,7 @@ pub(crate) fn ports(commit: &Commit) -> impl Iterator<Item = (Port, u16)> {
     ports.map(|port| ((transport(port.protocol), port.external_port), port.internal_port))
 }
 
-pub(crate) fn of(world: &World, node: Id) -> Topology {
+pub(crate) fn of(world: &World, node: Id, standby: &mut Standby) -> Topology {
     let (mut topology, mut firewalls) = (Topology::new(), Firewalls::new(world, node));
     let mut candidates = BTreeMap::<Port, Vec<(&Deployment, u16)>>::new();
     let mut inhabited = BTreeSet::new();
@@ -39,14 +44,18 @@ pub(crate) fn of(world: &World, node: Id) -> Topology {
         let Some(mut endpoint) = endpoint(world, deployment, commit) else { continue };
         (endpoint.ingress, endpoint.egress) = firewalls.of(commit, deployment.vpc);
         topology.endpoints.insert(deployment.id.to_string(), endpoint);
-        inhabited.insert(deployment.vpc);
+        if inhabited.insert(deployment.vpc) {
+            standby.note(deployment.vpc, deployment.unit);
+        }
         for (port, internal) in ports(commit) {
             candidates.entry(port).or_default().push((deployment, internal));
         }
     }
     let node_ports = candidates.into_iter().map(|(port, all)| (port, targets(world, all)));
     (topology.node_ports, topology.groups) = (node_ports.collect(), firewalls.groups);
-    vpcs::add(&mut topology, world, node, &inhabited);
+    let wanted = &inhabited | &standby.vpcs(|unit| world.unit(unit).is_some_and(|it| !it.removed));
+    let has_room = vpcs::reachable(world, &wanted).len() <= MAX_WITH_STANDBY;
+    vpcs::add(&mut topology, world, node, if has_room { &wanted } else { &inhabited });
     topology
 }
 

@@ -12,7 +12,7 @@ const SMALLEST_MTU: u32 = 1280;
 /// Adds the VPCs that have guests here, and those that are connected to them.
 pub(super) fn add(topology: &mut Topology, world: &World, node: Id, inhabited: &BTreeSet<Id>) {
     let underlay = underlay(world, node);
-    for id in BTreeSet::from_iter(inhabited.iter().flat_map(|it| world.reachable_vpcs(*it))) {
+    for id in reachable(world, inhabited) {
         let Some(declared) = world.vpc(id) else { continue };
         let mut vpc = super::router(declared);
         vpc.nat = declared.nat;
@@ -41,6 +41,10 @@ pub(super) fn add(topology: &mut Topology, world: &World, node: Id, inhabited: &
         topology.vpcs.insert(id.to_string(), vpc);
     }
     topology.underlay = underlay.map(|(underlay, _)| underlay);
+}
+
+pub(super) fn reachable(world: &World, from: &BTreeSet<Id>) -> BTreeSet<Id> {
+    from.iter().flat_map(|it| world.reachable_vpcs(*it)).collect()
 }
 
 /// With the MTU that every node can carry. A lost node stays a member, as its guests may still run.
