@@ -140,6 +140,21 @@ impl Pods {
         Ok(running.duration_since(asked)?)
     }
 
+    /// From applying a new pod until the node has the line that its first block prints. That is by
+    /// the host's clock, from which a virtual machine's differs by milliseconds.
+    pub(crate) async fn time_first_line_and_remove(&self, name: &str) -> Result<Duration> {
+        let asked = SystemTime::now();
+        let outcome = self.client.apply(name, &upload(name, 1, false)).await?;
+        self.settle(&outcome).await?;
+        let id = outcome.deployments.first().context("Pods made no deployment")?;
+        let lines: Vec<_> =
+            self.client.logs(id, &LogOptions::default()).await?.try_collect().await?;
+        let line = lines.iter().find(|it| it.text.ends_with(name)).context("it printed nothing")?;
+        self.remove(name).await?;
+        let received = SystemTime::UNIX_EPOCH + line.time.as_duration().unsigned_abs();
+        Ok(received.duration_since(asked)?)
+    }
+
     async fn last_stamp(&self, unit: &str, label: &str) -> Result<SystemTime> {
         let mut last = None;
         for deployment in self.client.unit(unit).await?.deployments {

@@ -71,11 +71,14 @@ async fn use_copies_of_files(pods: &Path) -> Result<(TempDir, PathBuf)> {
 
 async fn start(sides: Pair<&Pods>, rounds: u32) -> Result<Row> {
     take_turns(
-        "microVM, apply to first block running",
+        "microVM, apply to first block's first line",
         Target::RatioAtMost(0.2),
         rounds,
-        async |name| sides.pods.time_start_and_remove(name, 1).await,
-        async |name| sides.peer.time_start_and_remove(name, 1).await,
+        async |name| {
+            eprintln!("{name}");
+            sides.pods.time_first_line_and_remove(name).await
+        },
+        async |name| sides.peer.time_first_line_and_remove(name).await,
     )
     .await
 }

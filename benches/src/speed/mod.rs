@@ -43,10 +43,15 @@ impl Options {
         let has_kvm =
             flags.flags(0).unwrap_or_default().iter().any(|it| ["vmx", "svm"].contains(it));
         let timed = if has_kvm { Place::Rig } else { Place::CountingRig };
+        // The rig's first run builds kernels, in silence.
+        ensure!(
+            Place::Rig.command()?.arg("--help").output().await?.status.success(),
+            "the rig does not start"
+        );
 
         let (mut lines, mut notes) = (Vec::new(), String::new());
         for (place, words, programs) in [
-            (timed, "monitor --mib=96", &[("--firecracker", &firecracker)][..]),
+            (timed, "monitor --mib=48", &[("--firecracker", &firecracker)][..]),
             (timed, "warm --rounds=7", &[("--pods", &pods)]),
             (Place::Rig, "clones --rounds=3", &[("--pods", &pods)]),
             (Place::Host, "nomad", &[("--nomad", &nomad), ("--pods", &pods)]),

@@ -3,7 +3,8 @@
 use std::process::Stdio;
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
 use tokio::time::timeout;
 
@@ -11,8 +12,8 @@ use crate::pods;
 
 /// While it counts instructions, QEMU now and then delivers an interrupt to a guest twice, the second
 /// time with interrupts off. That guest may spin for ever.
-const COUNTING_LIMIT: Duration = Duration::from_mins(5);
-const ATTEMPTS: u32 = 6;
+const SILENCE_LIMIT: Duration = Duration::from_secs(90);
+const ATTEMPTS: u32 = 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Place {
@@ -36,14 +37,21 @@ impl Place {
     }
 
     pub(super) async fn output(self, mut command: Command) -> Result<String> {
-        let limit = if self == Self::CountingRig { COUNTING_LIMIT } else { Duration::MAX };
+        let is_counting = self == Self::CountingRig;
+        let limit = if is_counting { SILENCE_LIMIT } else { Duration::MAX };
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         // On the host, a comparison needs the chance to clean up.
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).kill_on_drop(self == Self::CountingRig);
+        command.kill_on_drop(is_counting);
         for _ in 0..ATTEMPTS {
-            if let Ok(output) = timeout(limit, command.spawn()?.wait_with_output()).await {
-                let output = output?;
-                ensure!(output.status.success(), "it failed");
-                return Ok(String::from_utf8(output.stdout)?);
+            let mut child = command.spawn()?;
+            let mut progress = BufReader::new(child.stderr.take().context("no pipe")?).lines();
+            while let Ok(line) = timeout(limit, progress.next_line()).await {
+                let Some(line) = line? else {
+                    let output = child.wait_with_output().await?;
+                    ensure!(output.status.success(), "it failed");
+                    return Ok(String::from_utf8(output.stdout)?);
+                };
+                eprintln!("{line}");
             }
             eprintln!("the emulator has hung a guest; starting that comparison again");
         }

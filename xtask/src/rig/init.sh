@@ -23,6 +23,9 @@ mkdir /changes/upper /changes/work
 mount -t overlay -o lowerdir=/host,upperdir=/changes/upper,workdir=/changes/work,redirect_dir=on \
     overlay /new
 
+# Each program's loader is behind one of these links, and a link on the host is read anew every time.
+chown -h 0:0 /new/bin /new/sbin /new/lib /new/lib64
+
 fresh proc /proc
 fresh sysfs /sys
 fresh cgroup2 /sys/fs/cgroup
