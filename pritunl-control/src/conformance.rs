@@ -45,6 +45,7 @@ pub async fn store(store: &dyn Store) {
         let (base, writes) = (revision, vec![Write::put("b", number.to_string())]);
         revision = commit(base, writes.clone()).await;
         assert_eq!(watch(base).await, Batch::new(revision, writes));
+        assert_eq!(store.revision().await.expect("it tells its revision"), revision);
     }
     match store.watch(0).await {
         Ok(oldest) => assert_eq!(oldest.writes, writes),

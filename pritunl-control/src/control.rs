@@ -12,7 +12,7 @@ use crate::draft::Draft;
 use crate::revisions::Expectation;
 use crate::{
     Blocked, Clock, ControlError, Id, Outcome, PortProbe, SealingKey, Store, StoreError,
-    SystemClock, World, codec, defaults,
+    SystemClock, World, Write, codec, defaults,
 };
 
 const DEFAULT_LEASE: Duration = Duration::from_secs(15);
@@ -27,6 +27,8 @@ struct Shared {
     settings: ControlBuilder,
     world: watch::Sender<World>,
     writing: Mutex<()>,
+    /// The revision that a commit would follow, whose fate is unknown. It may yet arrive.
+    in_doubt: watch::Sender<Option<u64>>,
 }
 
 /// Configures a [`Control`].
@@ -68,7 +70,12 @@ impl ControlBuilder {
     pub async fn open(self) -> Result<Control, ControlError> {
         let world = watch::Sender::new(World::default());
         let control = Control(
-            Arc::new(Shared { settings: self, world, writing: Mutex::new(()) }),
+            Arc::new(Shared {
+                settings: self,
+                world,
+                writing: Mutex::new(()),
+                in_doubt: watch::Sender::default(),
+            }),
             Mode::default(),
             None,
         );
@@ -221,18 +228,48 @@ impl Control {
     }
 
     async fn store(&self, base: &World, draft: &mut Draft) -> Result<(), ControlError> {
-        let ControlBuilder { store, key: sealing, .. } = &self.0.settings;
+        let sealing = &self.0.settings.key;
         let encoded = draft.edits(base).map(|(key, record)| codec::encode(sealing, key, record));
         let mut writes = encoded.collect::<Result<Vec<_>, _>>()?;
         if writes.is_empty() {
-            return Ok(());
+            return self.confirm(draft).await;
         }
         if base.revision == 0 {
             writes.push(codec::format_marker());
         }
-        draft.world.revision = store.commit(base.revision, writes).await?;
+        Ok(self.commit(draft, writes).await?)
+    }
+
+    async fn commit(&self, draft: &mut Draft, writes: Vec<Write>) -> Result<(), StoreError> {
+        // Set first, as this future may be dropped.
+        self.0.in_doubt.send_replace(Some(draft.world.revision));
+        let result = self.storage().0.commit(draft.world.revision, writes).await;
+        if !result.as_ref().is_err_and(StoreError::is_transient) {
+            self.0.in_doubt.send_replace(None);
+        }
+        draft.world.revision = result?;
         self.publish(draft.world.clone());
         Ok(())
+    }
+
+    /// A request that changes nothing here is done only if the store has this world too, and no
+    /// commit that is on its way can undo it.
+    async fn confirm(&self, draft: &mut Draft) -> Result<(), ControlError> {
+        let revision = draft.world.revision;
+        if *self.0.in_doubt.borrow() == Some(revision) {
+            match self.commit(draft, vec![codec::format_marker()]).await {
+                // It takes no commits, so a request that needs none can still succeed.
+                Err(StoreError::Backend { .. }) => {}
+                result => return Ok(result?),
+            }
+        }
+        let is_current = self.storage().0.revision().await? == revision;
+        if is_current { Ok(()) } else { Err(StoreError::Conflict.into()) }
+    }
+
+    /// Makes the next request shut out any commit that an earlier process has left on its way.
+    pub(crate) fn doubt(&self) {
+        self.0.in_doubt.send_replace(Some(self.world().revision));
     }
 
     async fn taken_ports(&self, draft: &Draft) -> Vec<Blocked> {

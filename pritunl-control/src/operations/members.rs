@@ -39,6 +39,7 @@ impl Control {
         // Before the lease too, which would keep the true bearer of the name from being missed.
         check_identity(&self.world(), &offer)?;
         self.storage().0.renew(&offer.name, self.lease()).await?;
+        self.doubt();
         self.transact(|draft| {
             draft.require_operator("add a node")?;
             check_identity(&draft.world, &offer)?;

@@ -35,7 +35,8 @@ impl Allocator {
                 .with_help("raise its `min_networks`, or use a larger subnet")
         })?;
         let (first, last) = segment.addresses.into_inner();
-        let taken = |bits| world.indexes.addresses.contains(&(placement.vpc, Ipv4Addr::from(bits)));
+        let taken =
+            |bits| world.indexes.addresses.contains_key(&(placement.vpc, Ipv4Addr::from(bits)));
         let free = self.first_free(placement.subnet, first.to_bits(), last.to_bits(), taken);
         let free = free.ok_or_else(|| {
             let message = format!(
@@ -60,7 +61,7 @@ impl Allocator {
         let Some(network) = node.offer.host_network.filter(|_| placement.wants_host_address) else {
             return Ok(None);
         };
-        let taken = |slot| world.indexes.host_slots.contains(&(node.id, slot));
+        let taken = |slot| world.indexes.host_slots.contains_key(&(node.id, slot));
         let slot = self.first_free(node.id, 0, u32::MAX, taken);
         slot.filter(|slot| network.address(*slot).is_some()).map(Some).ok_or_else(|| {
             let message = format!(

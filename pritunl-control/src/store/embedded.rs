@@ -105,6 +105,10 @@ impl Store for EmbeddedStore {
         self.blocking("read the store", Shared::load).await
     }
 
+    async fn revision(&self) -> Result<u64, StoreError> {
+        Ok(self.0.journal.revision())
+    }
+
     async fn commit(&self, base: u64, writes: Vec<Write>) -> Result<u64, StoreError> {
         let commit = move |shared: &Shared| shared.commit(base, writes);
         self.blocking("write to the store", commit).await?.ok_or(StoreError::Conflict)

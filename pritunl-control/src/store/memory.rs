@@ -26,6 +26,10 @@ impl Store for MemoryStore {
         Ok(Batch::new(self.journal.revision(), writes))
     }
 
+    async fn revision(&self) -> Result<u64, StoreError> {
+        Ok(self.journal.revision())
+    }
+
     async fn commit(&self, base: u64, writes: Vec<Write>) -> Result<u64, StoreError> {
         let mut entries = self.entries.lock().await;
         if base != self.journal.revision() {

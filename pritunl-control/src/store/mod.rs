@@ -31,6 +31,11 @@ pub trait Store: Send + Sync {
     /// Everything in the store, as puts, with the revision that it was read at.
     async fn load(&self) -> Result<Batch, StoreError>;
 
+    /// The present revision: no commit that has been acknowledged is later. The default loads everything.
+    async fn revision(&self) -> Result<u64, StoreError> {
+        Ok(self.load().await?.revision)
+    }
+
     /// Makes all of the writes or none, and returns the new revision once they are durable.
     /// Fails with [`StoreError::Conflict`] unless the store is still at revision `base`.
     /// After [`StoreError::Unavailable`] the commit may still have happened, as `watch` will show.

@@ -43,8 +43,8 @@ pub(crate) struct Indexes {
     /// When to plan for a unit again, and for the sake of which run, or of the unit itself.
     pub(crate) deadlines: OrdSet<(Timestamp, Id, Option<Id>)>,
     pub(super) doomed_disks: OrdSet<Id>,
-    /// By VPC.
-    pub(crate) addresses: OrdSet<(Id, Ipv4Addr)>,
+    /// By VPC. They are counted, as a batch may give one to its next holder before it frees it.
+    pub(crate) addresses: OrdMap<(Id, Ipv4Addr), u32>,
     /// Each with the node, deployment or reservation that has it.
     public_addresses: OrdSet<(IpAddr, Id)>,
     /// The name of its node, its own name, and a block.
@@ -59,8 +59,8 @@ pub(crate) struct Indexes {
     pub(crate) waiting: OrdSet<Id>,
     /// VPC, network, subnet.
     subnets: OrdSet<(Id, Ipv4Net, Id)>,
-    /// By node.
-    pub(crate) host_slots: OrdSet<(Id, u32)>,
+    /// By node, and counted likewise.
+    pub(crate) host_slots: OrdMap<(Id, u32), u32>,
     /// Node port, organisation, unit, and a deployment of it that listens there.
     ports: OrdSet<(Port, String, Id, Id)>,
     pub(crate) loads: Loads,
@@ -119,7 +119,7 @@ impl Indexes {
 
     pub(crate) fn addresses_in(&self, vpc: Id) -> impl Iterator<Item = Ipv4Addr> {
         let all = (vpc, Ipv4Addr::UNSPECIFIED)..=(vpc, Ipv4Addr::BROADCAST);
-        self.addresses.range(all).map(|(_, address)| *address)
+        self.addresses.range(all).map(|((_, address), _)| *address)
     }
 
     /// The subnets of a VPC that share an address with `network`: those in it, then those around it.
@@ -282,7 +282,7 @@ impl World {
                     let user = (port, organization.clone().unwrap_or_default(), it.unit, it.id);
                     mark(&mut indexes.ports, user, present);
                 }
-                mark(&mut indexes.addresses, (it.vpc, it.address), present);
+                tally(&mut indexes.addresses, (it.vpc, it.address), present);
                 for public in &it.public_addresses {
                     mark(&mut indexes.public_addresses, (public.address, it.id), present);
                     if let Some(reservation) = public.reservation {
@@ -293,7 +293,7 @@ impl World {
                     mark(&mut indexes.superseded, (it.unit, it.id), present);
                 }
                 if let Some(slot) = it.host_slot {
-                    mark(&mut indexes.host_slots, (it.node, slot), present);
+                    tally(&mut indexes.host_slots, (it.node, slot), present);
                 }
                 indexes.loads.count_deployment(it, present);
                 indexes.segments.count(it, present);

@@ -32,6 +32,10 @@ impl Etcd {
         if reply.succeeded { Ok(()) } else { check_format(reply.found(&key)) }
     }
 
+    pub(super) async fn revision(&self) -> Result<u64, Fault> {
+        read_revision(self.client.get(self.keys.revision(), 0).await?.as_ref())
+    }
+
     /// `None` is a conflict.
     pub(super) async fn commit(&self, base: u64, writes: Vec<Write>) -> Result<Option<u64>, Fault> {
         let Some(revision) = base.checked_add(1) else { return Ok(None) };

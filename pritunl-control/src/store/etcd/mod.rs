@@ -81,6 +81,10 @@ impl Store for EtcdStore {
         self.etcd.load().await.map_err(|fault| fault.during("read the store"))
     }
 
+    async fn revision(&self) -> Result<u64, StoreError> {
+        self.etcd.revision().await.map_err(|fault| fault.during("read the store"))
+    }
+
     async fn commit(&self, base: u64, writes: Vec<Write>) -> Result<u64, StoreError> {
         let revision = self.etcd.commit(base, writes).await;
         revision.map_err(|fault| fault.during("write to the store"))?.ok_or(StoreError::Conflict)
