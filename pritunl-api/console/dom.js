@@ -27,14 +27,19 @@ export function update(element, ...children) {
 
 function patchChildren(old, wanted) {
   const children = [...wanted.childNodes];
-  while (old.childNodes.length > children.length) old.lastChild.remove();
+  const keyOf = (node) => node.dataset?.key;
+  const keys = new Set(children.map(keyOf));
+  // Rows come and go around those that stay, as one that was moved would lose its focus.
+  for (const present of [...old.children]) if (keyOf(present) !== undefined && !keys.has(keyOf(present))) present.remove();
   children.forEach((child, index) => {
     const present = old.childNodes[index];
     if (!present) old.append(child);
-    else if (present.nodeName !== child.nodeName || present.dataset?.key !== child.dataset?.key) present.replaceWith(child);
+    else if (keyOf(present) !== keyOf(child)) present.before(child);
+    else if (present.nodeName !== child.nodeName) present.replaceWith(child);
     else if (child.nodeType !== Node.TEXT_NODE) patch(present, child);
     else if (present.data !== child.data) present.data = child.data;
   });
+  while (old.childNodes.length > children.length) old.lastChild.remove();
 }
 
 function patch(old, wanted) {

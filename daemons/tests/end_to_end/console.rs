@@ -173,7 +173,15 @@ fn an_appliance_a_build_and_a_job_are_started_from_their_pages() {
     let browser = logged_in(&lab, "pod");
     lab.pods(&format!("image import tiny {}", busybox_root(&lab, "tiny"))).ok();
     image_unit(&lab, "pod/base", "tiny", "", "echo > /built");
+    browser.see("tr", "check");
+    browser.value("document.querySelector('tbody a').focus()");
     lab.pods("apply pod").ok();
+    browser.see("tr", "base");
+    assert_eq!(
+        browser.value("document.activeElement.textContent"),
+        "check",
+        "a new row took the focus"
+    );
     browser.press("check");
     browser.press("Run");
     browser.confirm("Run", "run");
