@@ -7,6 +7,7 @@ mod fuzz;
 mod kvm_tests;
 mod packages;
 mod rig;
+mod simulation;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -32,6 +33,11 @@ enum Task {
         #[arg(long, default_value_t = 60)]
         seconds: u32,
     },
+    /// Run the simulation: `run [--seeds N]`, `trace SEED` or `plant`
+    Simulate {
+        #[arg(default_value = "run", trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
+    },
     /// Run a command where KVM can boot Linux: in an emulated machine, unless this one will do
     Rig {
         #[command(flatten)]
@@ -55,6 +61,8 @@ fn main() -> Result<ExitCode> {
         Task::Full => {
             checks::ci(&shell)?;
             checks::lint_libraries(&shell)?;
+            simulation::run(&shell, &["run"])?;
+            simulation::run(&shell, &["plant"])?;
             checks::slow(&shell)?;
             fuzz::run(&shell, 30)
         }
@@ -62,6 +70,7 @@ fn main() -> Result<ExitCode> {
             let package = distribution::release_deb(&shell)?;
             Ok(writeln!(std::io::stdout(), "{}", package.display())?)
         }
+        Task::Simulate { arguments } => simulation::run(&shell, &arguments),
         Task::Fuzz { seconds } => fuzz::run(&shell, seconds),
         Task::Rig { options, command } => {
             return Ok(rig::exit_code(rig::run(&shell, &command, &options)?).into());
