@@ -88,6 +88,12 @@ impl Referee {
                 past.may_read = world.pod_of(it.unit).map(|pod| pod.organization.clone());
             }
         }
+        // A job that is removed and applied again is a new one, and fires as it is applied.
+        let is_removed = |job| world.unit(job).is_none_or(|it| it.removed);
+        let mut notes = lock(&self.notes);
+        notes.occurred.retain(|it| !is_removed(it.0));
+        notes.past.values_mut().for_each(|it| _ = it.occurrence.take_if(|it| is_removed(it.0)));
+
         // Only an operator's removal of its node ends a protected deployment.
         for old in before.deployments().filter(|it| !it.destroying && world.node(it.node).is_some())
         {
