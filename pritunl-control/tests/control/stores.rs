@@ -86,6 +86,7 @@ async fn an_address_that_changes_hands_in_one_commit_is_still_taken_on_other_nod
     let (second, old) = (builder(store).open().await.unwrap(), live(&first, "db").remove(0));
     // The replacement waits for the disk, and so is made by the report that frees the address.
     first.destroy("acme", "db/0").await.unwrap();
+    first.scale("acme", "db", 1).await.unwrap();
     converge(&first).await;
     let new = live(&first, "db").remove(0);
     assert!(new.id != old.id && (new.address, new.host_slot) == (old.address, old.host_slot));
