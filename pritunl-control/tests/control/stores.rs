@@ -109,13 +109,13 @@ async fn a_request_that_changes_nothing_in_an_old_world_is_not_lost() {
 
 /// Says that it is out of reach while it has room for a commit, which it then keeps back.
 #[derive(Default)]
-struct Tardy(MemoryStore, Mutex<Option<Option<(u64, Vec<Write>)>>>);
+struct Tardy(MemoryStore, Mutex<Option<Option<Batch>>>);
 
 #[async_trait::async_trait]
 impl Store for Tardy {
     async fn commit(&self, base: u64, writes: Vec<Write>) -> Result<u64, StoreError> {
         if let Some(room @ None) = &mut *self.1.lock().unwrap() {
-            *room = Some((base, writes));
+            *room = Some(Batch::new(base, writes));
             return Err(StoreError::Unavailable { action: "write".into(), source: "late".into() });
         }
         self.0.commit(base, writes).await
@@ -157,7 +157,10 @@ async fn a_late_commit_undoes_neither_a_later_request_nor_a_restart() {
             true => drop(with_node(builder(store.clone())).await),
             false => drop(control.scale("acme", "web", 1).await.unwrap()),
         }
-        let (base, writes) = store.1.lock().unwrap().take().flatten().unwrap();
-        assert!(matches!(store.commit(base, writes).await, Err(StoreError::Conflict)));
+        let late = store.1.lock().unwrap().take().flatten().unwrap();
+        assert!(matches!(
+            store.commit(late.revision, late.writes).await,
+            Err(StoreError::Conflict)
+        ));
     }
 }
