@@ -210,7 +210,7 @@ fn an_appliance_a_build_and_a_job_are_started_from_their_pages() {
     lab.pods("scale backend 1 --wait").ok();
     assert!(http("127.0.0.1:30081", "GET", "").contains("Ahoy"));
     browser.press("Parameters");
-    assert_eq!(browser.value("document.querySelector('[name=data_size]').disabled"), true);
+    browser.until("() => document.querySelector('[name=data_size]')?.disabled", &[]);
     browser.press("Disks");
     browser.see("tr", "backend/0");
 
