@@ -1,5 +1,8 @@
 //! Development chores: `cargo xtask --help`.
 
+// An integration test would have cargo replace this program while it runs CI.
+#[cfg(test)]
+mod architecture;
 mod checks;
 mod debian_image;
 mod distribution;
