@@ -80,3 +80,16 @@ fn an_operator_can_have_every_machine_boot_cold() {
     lab.pods("up pod --detach --cold-starts").ok();
     assert_eq!(lab.sh("app", IS_CLONE), "0");
 }
+
+#[test]
+fn each_run_of_a_job_is_a_clone() {
+    let lab = Lab::new();
+    let block = format!("```shell\necho clone: $({IS_CLONE})\n```");
+    lab.write("pod/check.md", &format!("```yaml\nname: check\nkind: job\n```\n{block}"));
+    lab.pods("up pod --detach").ok();
+    for number in 1..=2 {
+        lab.pods("run check").ok();
+        let said = lab.pods(&format!("runs check {number}")).ok();
+        assert!(said.contains("clone: 1"), "{said}");
+    }
+}
