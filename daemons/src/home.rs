@@ -1,21 +1,18 @@
 //! The state folder, which also names the daemon to talk to.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Write};
+use std::io;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use pritunl_control::{Backup, Control, ControlBuilder, EmbeddedStore, SealingKey, StoreError};
+use pritunl_node::Membership;
 use rustix::fs::Mode;
-
-use crate::membership::Membership;
 
 pub(crate) const KEY_FILE: &str = "sealing.key";
 const STORE: &str = "store.redb";
-/// The version of the key file, and a guard against taking some other file for it.
-const KEY_HEADER: &[u8] = b"pods sealing key 1\n";
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct HomeArgument {
@@ -132,7 +129,7 @@ impl Home {
     /// The control plane that is kept here. The caller holds the lock.
     pub(crate) fn control(&self) -> Result<ControlBuilder> {
         ensure!(
-            Membership::read(self)?.is_none(),
+            Membership::read(&self.path)?.is_none(),
             "{} belongs to a node of a cluster; start its daemon with `--etcd`",
             self.path.display()
         );
@@ -180,26 +177,11 @@ impl Home {
     }
 }
 
-/// Never replaces one.
 pub(crate) fn save_key(folder: &Path, key: &SealingKey) -> Result<()> {
-    create_file(folder, KEY_FILE, &[KEY_HEADER, &key.to_bytes()].concat())
-}
-
-/// Makes a file for its owner only, whole or not at all.
-pub(crate) fn create_file(folder: &Path, name: &str, contents: &[u8]) -> Result<()> {
-    let create = || {
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(contents)?;
-        file.as_file().sync_all()?;
-        file.persist_noclobber(folder.join(name))?;
-        File::open(folder)?.sync_all()
-    };
-    create().with_context(|| format!("cannot write {}", folder.join(name).display()))
+    let path = folder.join(KEY_FILE);
+    key.save(&path).with_context(|| format!("cannot write {}", path.display()))
 }
 
 pub(crate) fn read_key(path: &Path) -> Result<SealingKey> {
-    let cannot_read = || format!("cannot read {}", path.display());
-    let bytes = fs::read(path).with_context(cannot_read)?;
-    let bytes = bytes.strip_prefix(KEY_HEADER).and_then(|key| key.try_into().ok());
-    bytes.map(SealingKey::from_bytes).context("it is not a version 1 key").with_context(cannot_read)
+    SealingKey::load(path).with_context(|| format!("cannot read {}", path.display()))
 }

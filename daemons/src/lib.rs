@@ -6,7 +6,6 @@
 mod cli;
 mod daemon;
 mod home;
-mod membership;
 
 use std::process::ExitCode;
 

@@ -3,18 +3,11 @@
 //! A key is `TABLE/ID` and a value is JSON. In a table that is sealed the value is a 24-byte nonce and
 //! then that JSON under XChaCha20-Poly1305, bound to its key. The key `format` holds the version.
 
-use std::fmt;
-
-use chacha20poly1305::aead::{Aead, KeyInit, Payload};
-use chacha20poly1305::{XChaCha20Poly1305, XNonce};
-use sha2::{Digest, Sha256};
-
 use crate::records::{Key, Record, Table};
-use crate::{ControlError, Write};
+use crate::{ControlError, SealingKey, Write};
 
 const FORMAT_KEY: &str = "format";
 const FORMAT: &str = "1";
-const NONCE_BYTES: usize = 24;
 
 const TABLES: [(Table, &str); 19] = [
     (Table::Cluster, "cluster"),
@@ -37,57 +30,6 @@ const TABLES: [(Table, &str); 19] = [
     (Table::Outputs, "outputs"),
     (Table::Site, "site"),
 ];
-
-/// The key that secrets and certificates are encrypted with in the store.
-#[derive(Clone)]
-pub struct SealingKey([u8; 32]);
-
-impl SealingKey {
-    /// A new random key.
-    pub fn generate() -> Result<Self, ControlError> {
-        random().map(Self)
-    }
-
-    /// A key that was kept.
-    pub fn from_bytes(bytes: [u8; 32]) -> Self {
-        Self(bytes)
-    }
-
-    /// The bytes to keep.
-    pub fn to_bytes(&self) -> [u8; 32] {
-        self.0
-    }
-
-    /// Names the key without giving it away.
-    pub fn fingerprint(&self) -> String {
-        hex::encode(
-            &Sha256::new().chain_update("pods sealing key").chain_update(self.0).finalize()[..8],
-        )
-    }
-
-    fn cipher(&self) -> XChaCha20Poly1305 {
-        XChaCha20Poly1305::new(&self.0.into())
-    }
-
-    fn seal(&self, name: &str, plain: &[u8]) -> Result<Vec<u8>, ControlError> {
-        let nonce = random::<NONCE_BYTES>()?;
-        let payload = Payload { msg: plain, aad: name.as_bytes() };
-        let sealed = self.cipher().encrypt(&XNonce::from(nonce), payload);
-        Ok([&nonce[..], &sealed.map_err(|_| ControlError::Unwritable(name.to_owned()))?].concat())
-    }
-
-    fn open(&self, name: &str, stored: &[u8]) -> Option<Vec<u8>> {
-        let (nonce, sealed) = stored.split_first_chunk::<NONCE_BYTES>()?;
-        let payload = Payload { msg: sealed, aad: name.as_bytes() };
-        self.cipher().decrypt(&XNonce::from(*nonce), payload).ok()
-    }
-}
-
-impl fmt::Debug for SealingKey {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("SealingKey(..)")
-    }
-}
 
 pub(crate) fn random<const N: usize>() -> Result<[u8; N], ControlError> {
     let mut bytes = [0; N];

@@ -41,6 +41,7 @@ mod ports;
 mod records;
 mod revisions;
 mod rollout;
+mod sealing;
 mod store;
 mod timetable;
 mod tokens;
@@ -53,7 +54,6 @@ pub use appliances::{Field, Form, Readiness, ServiceLink, Settings, Summary, Tem
 pub use apply::PodSource;
 pub use backup::Backup;
 pub use clock::{Clock, FixedClock, SystemClock};
-pub use codec::SealingKey;
 pub use control::{Control, ControlBuilder};
 pub use disk::{DEFAULT_DISK_CLASS, Disk, DiskForm};
 pub use domains::{GuestNames, PublishedDomain};
@@ -74,6 +74,7 @@ pub use plans::PlanWatch;
 pub use ports::{PortProbe, PortRanges};
 pub use records::{Commit, Condition, Deployment, Pod, PublicAddress, Report, Stage, Unit};
 pub use rollout::{Rollout, RolloutOptions, RolloutState, Strategy};
+pub use sealing::SealingKey;
 #[cfg(feature = "embedded")]
 pub use store::EmbeddedStore;
 pub use store::{Batch, MemoryStore, Store, StoreError, Write};

@@ -19,7 +19,7 @@ use crate::peers::Others;
 use crate::reconciler::Reconciler;
 use crate::reporter::Reporter;
 use crate::supervisor::Services;
-use crate::{DiskStore, Guest, ImageStore, Node, NodeError, Peers, Runtime, Storage};
+use crate::{DiskStore, Guest, ImageStore, Membership, Node, NodeError, Peers, Runtime, Storage};
 
 /// Configures a [`Node`].
 pub struct NodeBuilder {
@@ -127,11 +127,11 @@ impl NodeBuilder {
         Self { peers: Some(peers), ..self }
     }
 
-    /// Keeps a host with other text from taking the node's name.
+    /// Gives the node its name in a cluster, which no other host can then take.
     #[must_use]
-    pub fn identity(mut self, identity: impl Into<String>) -> Self {
-        self.offer.identity = Some(identity.into());
-        self
+    pub fn member(mut self, membership: &Membership) -> Self {
+        self.offer.identity = Some(membership.identity().to_owned());
+        self.name(membership.name())
     }
 
     /// Adopts the guests that still run, removes orphans, and boots the rest.

@@ -21,6 +21,9 @@ pub enum NodeError {
     /// The host lacks something. The message names the cure.
     #[error("{0}")]
     Unavailable(String),
+    /// The node may not be who it asked to be, or not in this cluster. The message names the cure.
+    #[error("{0}")]
+    Identity(String),
     /// The deployment has no guest to talk to.
     #[error("the deployment is not running")]
     NotRunning,

@@ -18,6 +18,7 @@ mod images;
 #[cfg(feature = "sandbox")]
 mod jail;
 mod logs;
+mod membership;
 mod memory;
 #[cfg(feature = "microvm")]
 mod microvm;
@@ -47,11 +48,13 @@ pub use builder::{NodeBuilder, halt};
 pub use choice::{Choice, Preference};
 pub use disks::{DiskStore, Snapshot};
 pub use error::NodeError;
+#[doc(hidden)]
 pub use files::write_sparse;
 #[cfg(feature = "sandbox")]
 pub use host::{StaticProgram, UserNamespace};
 pub use images::{CachedImage, ImageStore, ImportFormat, PullProgress};
 pub use logs::{LogEntry, LogReader};
+pub use membership::Membership;
 pub use memory::MemoryRuntime;
 #[cfg(feature = "microvm")]
 pub use microvm::{KernelBuild, KernelBuildError, MicroVm, MicroVmHost, MicroVmOptions};

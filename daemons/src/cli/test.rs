@@ -8,7 +8,7 @@ use anyhow::{Context as _, Result, anyhow};
 use futures_util::{StreamExt, TryStreamExt};
 use pritunl_api::local::{self, LocalPod};
 use pritunl_api::{BlockResult, BlockState, Client, DeploymentStatus, LogOptions, Outcome};
-use pritunl_spec::{Kind, Sensitive, UnitKind, parse_pod};
+use pritunl_spec::{Sensitive, UnitKind};
 use serde::Serialize;
 
 use super::choice::Choice;
@@ -118,11 +118,9 @@ impl Test {
 
 /// A private daemon has none, so each one that a unit boots is built with the tag that it asks for.
 async fn build_images(client: &Client, pod: &LocalPod) -> Result<()> {
-    let files = parse_pod(&pod.upload.files).units;
-    let images = files.iter().filter_map(|it| Some(&it.1.spec.as_ref()?.machine.image));
     let mut all = Outcome::default();
-    for image in std::collections::BTreeSet::from_iter(images.filter(|it| it.kind == Kind::Build)) {
-        let tags = Vec::from_iter(image.tag.clone().filter(|it| it != "latest"));
+    for image in pod.builds() {
+        let tags = Vec::from_iter(image.tag.filter(|it| it != "latest"));
         all.deployments.extend(client.build(&image.name, None, &tags).await?.deployments);
     }
     if !all.deployments.is_empty() {

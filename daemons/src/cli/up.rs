@@ -7,9 +7,9 @@ use std::process::{Child, ExitCode};
 
 use anyhow::{Result, bail};
 use futures_util::future::select_all;
-use pritunl_api::local::LocalPod;
+use pritunl_api::local::{LocalPod, Review};
 use pritunl_api::{Client, ClientError, Outcome, Status};
-use pritunl_spec::Transport;
+use pritunl_spec::{Diagnostic, Transport};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::appliances::print_usage;
@@ -108,9 +108,9 @@ impl Up {
 /// A pod with errors starts no daemon.
 pub(super) fn read_pod(path: &Path, choice: &Choice) -> Result<LocalPod> {
     let pod = choice.read(path)?;
-    let checked = check::check_pod(path, &pod.upload);
-    if checked.iter().any(check::Checked::is_fatal) {
-        checked.iter().for_each(|file| file.show(&pod.upload.files));
+    let review = Review::of_pod(path, &pod);
+    if review.diagnostics().any(Diagnostic::is_fatal) {
+        check::show(&review);
         bail!("the pod has errors, and nothing was changed");
     }
     Ok(pod)

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use pritunl_api::Identity;
 use pritunl_control::{Control, ControlBuilder, EtcdStore, Store};
+use pritunl_node::Membership;
 
 use crate::home::{Home, KEY_FILE, read_key};
-use crate::membership::Membership;
 
 #[derive(Debug, Clone, clap::Args)]
 #[group(skip)]
@@ -59,7 +59,7 @@ impl Etcd {
             "{name} has the state of a single host; `pods cluster import` moves it to etcd"
         );
         let (key, store) = (read_key(&folder.join(KEY_FILE))?, self.connect(folder).await?);
-        if let Some(Membership { cluster, .. }) = Membership::read(home)? {
+        if let Some(cluster) = Membership::read(home.path())?.map(|it| it.cluster()) {
             ensure!(
                 store.load().await?.revision > 0,
                 "{name} belongs to the cluster {cluster}, and etcd has nothing under {}",

@@ -19,8 +19,8 @@ use pritunl_api::{Daemon, Problem, Server};
 use pritunl_control::{Control, ControlBuilder};
 use pritunl_net::LinuxNetwork;
 use pritunl_node::{
-    DiskStore, MicroVmOptions, Node, NodeBuilder, NodeError, Preference, Publisher, Qemu, Runtime,
-    Sandbox, StaticProgram, UserNamespace, halt, port_probe,
+    DiskStore, Membership, MicroVmOptions, Node, NodeBuilder, NodeError, Preference, Publisher,
+    Qemu, Runtime, Sandbox, StaticProgram, UserNamespace, halt, port_probe,
 };
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::UnixListener;
@@ -33,7 +33,7 @@ use self::listen::Tcp;
 use self::peers::ApiPeers;
 pub(crate) use self::settings::{RuntimeName, Settings};
 use crate::home::{Home, HomeArgument};
-use crate::membership::Membership;
+
 use crate::{AGENT, MONITOR};
 
 /// The Pods daemon: runs pods on this host, and serves the API on PODS_HOME/api.sock.
@@ -282,10 +282,10 @@ async fn assemble(
     }
     let known = match tcp.filter(|_| in_cluster) {
         Some(tcp) => {
-            let member = Membership::join(home, &control.world(), settings.node.as_deref())?;
+            let member = Membership::join(home.path(), &control.world(), settings.node.as_deref())?;
             let underlay = settings.underlay.unwrap_or(tcp.address.ip());
-            node = node.identity(member.identity).underlay(underlay);
-            Some(member.node)
+            node = node.member(&member).underlay(underlay);
+            Some(member.name().to_owned())
         }
         None => control.world().nodes().next().map(|it| it.offer.name.clone()),
     };

@@ -1,6 +1,7 @@
 //! A node on the memory runtime and network. The clock is paused, so delays cost no time.
 
 mod lifecycle;
+mod membership;
 mod topology;
 
 use std::sync::Arc;

@@ -8,12 +8,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, ensure};
 use pritunl_api::Authority;
 use pritunl_control::{SealingKey, Store};
+use pritunl_node::Membership;
 
 use super::Context;
 use super::output::tell;
 use crate::daemon::etcd::Etcd;
 use crate::home::{Home, KEY_FILE, read_key, save_key};
-use crate::membership::Membership;
 
 #[derive(Debug, clap::Subcommand)]
 pub(super) enum Cluster {
@@ -100,7 +100,7 @@ async fn import(home: &Home, folder: &Path, etcd: &Etcd) -> Result<()> {
     let (world, retired) = (control.world(), home.retire_store()?);
     // A cluster's backup has nodes too, but they are elsewhere.
     let own = world.nodes().find(|it| it.offer.identity.is_none());
-    own.map(|it| Membership::join(home, &world, Some(&it.offer.name))).transpose()?;
+    own.map(|it| Membership::join(home.path(), &world, Some(&it.offer.name))).transpose()?;
     tell(format_args!("Moved the state to etcd, and kept the old store as {}.", retired.display()));
     tell("Start podsd with `--etcd`, `--listen` and `--tls` from now on.");
     Ok(())

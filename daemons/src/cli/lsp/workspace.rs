@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use pritunl_api::local;
-use pritunl_spec::{Diagnostic, SourceFile, parse_appliance, parse_pod};
+use pritunl_api::local::{self, Review};
+use pritunl_spec::{Diagnostic, SourceFile};
 use url::Url;
 
 /// Texts by URI, as the editor spells that.
@@ -45,8 +45,7 @@ impl Workspace {
     /// A document's path, and all the files of its pod.
     pub(super) fn pod(&self, uri: &str) -> (String, Vec<SourceFile>) {
         let (path, folder) = locate(uri);
-        let saved = folder.and_then(|it| local::list(&it).ok()).unwrap_or_default();
-        let saved = saved.iter().filter_map(|it| local::read(it).ok()).map(|it| (it.path, it.text));
+        let saved = folder.iter().flat_map(|it| local::read_all(it)).map(|it| (it.path, it.text));
         let all =
             BTreeMap::from_iter(saved.chain(self.beside(uri).map(|it| (it.1, it.2.to_owned()))));
         (path, all.into_iter().map(|(path, text)| SourceFile::new(path, text)).collect())
@@ -54,16 +53,10 @@ impl Workspace {
 
     /// The URI, text and problems of each open file of a document's pod.
     pub(super) fn diagnostics(&self, uri: &str) -> Vec<(&str, &str, Vec<Diagnostic>)> {
-        let files = self.pod(uri).1;
-        let mut pod = parse_pod(&files);
-        if let Some(attachments) = locate(uri).1.and_then(|it| local::attachments(&it, &files).ok())
-        {
-            pod.attach(&attachments);
-        }
-        let appliance = SourceFile::appliance_among(&files);
-        let of = |path: &str| match appliance.filter(|it| it.path == path) {
-            Some(file) => parse_appliance(&file.text).diagnostics,
-            None => pod.diagnostics().filter(|it| it.0 == path).map(|it| it.1.clone()).collect(),
+        let review = Review::of_drafts(self.pod(uri).1, locate(uri).1.as_deref());
+        let of = |path: &str| {
+            let files = review.files.iter().filter(|it| it.path == path);
+            files.flat_map(|it| it.diagnostics.clone()).collect()
         };
         self.beside(uri).map(|(uri, path, text)| (uri, text, of(&path))).collect()
     }

@@ -12,7 +12,7 @@ use super::settings::{Member, Settings, check_name};
 use crate::validate::ordinary_network;
 
 /// What is wanted of a network. What it leaves out stays as it was, or has its default.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 #[must_use]
 pub struct Plan {
     name: String,
@@ -29,7 +29,17 @@ pub struct Plan {
 impl Plan {
     /// A plan for the network with this name.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), ..Self::default() }
+        Self {
+            name: name.into(),
+            network: None,
+            min_networks: 0,
+            members: Vec::new(),
+            vni: None,
+            port: None,
+            multicast: None,
+            mtu: None,
+            nat: None,
+        }
     }
 
     /// The overlay's addresses, which a new network needs.

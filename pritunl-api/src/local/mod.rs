@@ -11,6 +11,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod review;
+
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, Read};
@@ -18,11 +20,12 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use pritunl_spec::{
-    Attachment, MAX_RESOURCES_BYTES, MAX_SHIPPED_BYTES, MAX_SHIPPED_FILES, MAX_UNIT_BYTES,
-    SourceFile, parse_appliance, parse_pod,
+    Attachment, Kind, MAX_RESOURCES_BYTES, MAX_SHIPPED_BYTES, MAX_SHIPPED_FILES, MAX_UNIT_BYTES,
+    Reference, SourceFile, parse_appliance, parse_pod,
 };
 use walkdir::WalkDir;
 
+pub use self::review::{Review, ReviewedFile};
 use crate::PodUpload;
 
 /// Why a pod's files cannot be read.
@@ -97,6 +100,13 @@ impl LocalPod {
         manifests.flat_map(|it| it.1.namespaces.into_keys()).chain([self.name.clone()]).collect()
     }
 
+    /// The images that its units boot, and that a unit of `kind: image` must have built first.
+    pub fn builds(&self) -> BTreeSet<Reference> {
+        let units = parse_pod(&self.upload.files).units.into_iter();
+        let images = units.filter_map(|(_, file)| Some(file.spec?.machine.image));
+        images.filter(|it| it.kind == Kind::Build).collect()
+    }
+
     /// The name in its `appliance.yaml`, if it has a sound one.
     pub fn appliance_name(&self) -> Option<String> {
         Some(
@@ -106,7 +116,7 @@ impl LocalPod {
 }
 
 /// What the units ship. Of a source that is over the limit, only enough is read to refuse it.
-pub fn attachments(folder: &Path, files: &[SourceFile]) -> Result<Vec<Attachment>> {
+fn attachments(folder: &Path, files: &[SourceFile]) -> Result<Vec<Attachment>> {
     // Parsing is not free, and most pods ship nothing.
     if !files.iter().any(|file| file.text.contains("files")) {
         return Ok(Vec::new());
@@ -145,13 +155,13 @@ pub fn attachments(folder: &Path, files: &[SourceFile]) -> Result<Vec<Attachment
     Ok(attachments)
 }
 
-/// A folder's `appliance.yaml`, however that is spelt.
-pub fn appliance(folder: &Path) -> Option<SourceFile> {
-    read(list(folder).ok()?.iter().find(|it| is_yaml_named(it, "appliance"))?).ok()
+/// Those of a folder's Markdown and YAML files that can be read.
+pub fn read_all(folder: &Path) -> Vec<SourceFile> {
+    list(folder).iter().flatten().filter_map(|it| read(it).ok()).collect()
 }
 
 /// A folder's Markdown and YAML files, in order. Editors' hidden files are no part of a pod.
-pub fn list(folder: &Path) -> Result<Vec<PathBuf>> {
+fn list(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut paths = Vec::new();
     for entry in Path::new(".").join(folder).read_dir().map_err(cannot_read(folder))? {
         let name = entry.map_err(cannot_read(folder))?.file_name();
@@ -167,6 +177,7 @@ pub fn list(folder: &Path) -> Result<Vec<PathBuf>> {
 }
 
 /// Whether a file is named as YAML is.
+#[doc(hidden)]
 pub fn is_yaml(path: &Path) -> bool {
     has_extension(path, ["yaml", "yml"])
 }
