@@ -73,8 +73,26 @@ pub(crate) fn cargo_install(shell: &Shell, root: &Path) -> Result<PathBuf> {
     Ok(root.join("bin"))
 }
 
-/// Packs each library, and builds it from its package alone.
+/// Packs the libraries, and compiles them from their packages alone.
+///
+/// Cargo's own check keeps the first copy that it sees of each version, so a second run would
+/// compile new crates against old ones.
 pub(crate) fn package(shell: &Shell, libraries: &[&str]) -> Result<()> {
-    let libraries = libraries.iter().flat_map(|it| ["--package", it]);
-    Ok(cmd!(shell, "cargo package --locked --allow-dirty {libraries...}").run()?)
+    let chosen = libraries.iter().flat_map(|it| ["--package", it]);
+    cmd!(shell, "cargo package --locked --allow-dirty --no-verify {chosen...}").run()?;
+    let target = shell.current_dir().join("target");
+    let unpacked = target.join("unpacked");
+    shell.remove_path(&unpacked)?;
+    shell.create_dir(&unpacked)?;
+    let mut manifest =
+        "[workspace]\nresolver = '3'\nmembers = ['pritunl-*']\n[patch.crates-io]\n".to_owned();
+    for name in libraries {
+        let package = format!("{name}-{}", env!("CARGO_PKG_VERSION"));
+        cmd!(shell, "tar -xf {target}/package/{package}.crate --touch -C {unpacked}").run()?;
+        manifest += &format!("{name}.path = '{package}'\n");
+    }
+    shell.write_file(unpacked.join("Cargo.toml"), manifest)?;
+    shell.copy_file("Cargo.lock", &unpacked)?;
+    let _inside = shell.push_dir(&unpacked);
+    Ok(cmd!(shell, "cargo check --workspace --all-features --target-dir {target}").run()?)
 }

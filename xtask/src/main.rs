@@ -69,7 +69,6 @@ fn main() -> Result<ExitCode> {
         Task::Full => {
             checks::ci(&shell)?;
             checks::lint_libraries(&shell)?;
-
             simulation::run(&shell, &["plant"])?;
             checks::slow(&shell)?;
             fuzz::run(&shell, 30, &[])
