@@ -65,10 +65,12 @@ pub(crate) fn ci(shell: &Shell) -> Result<()> {
 pub(crate) fn slow(shell: &Shell) -> Result<()> {
     shell.set_var("PODS_TEST_NOMAD", packages::from_conda(shell, "nomad")?);
     shell.set_var("PODS_TEST_XTASK", std::env::current_exe()?);
-    let outside = shell.create_temp_dir()?;
-    shell.set_var("PODS_TEST_INSTALLED", distribution::cargo_install(shell, outside.path())?);
     shell.set_var("PODS_TEST_DEB", distribution::release_deb(shell)?);
     let release = ["--locked", "--release", "--package", "pods", "--test", "end_to_end"];
+    cmd!(shell, "cargo test {release...} --no-run").run()?;
+    // Built last, as it leaves the committed `pci` where an edited one would be built.
+    let outside = shell.create_temp_dir()?;
+    shell.set_var("PODS_TEST_INSTALLED", distribution::cargo_install(shell, outside.path())?);
     cmd!(shell, "cargo test {release...} -- --include-ignored --skip {ENCRYPTION}").run()?;
     shell.set_var("PODS_TEST_CLOUD_DISK", debian_image::cloud_disk(shell)?);
     let rest = QUICK_ON_QEMU.map(|it| ["--skip", it]).concat();

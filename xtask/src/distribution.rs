@@ -68,8 +68,10 @@ pub(crate) fn deb(shell: &Shell, profile: &str, compression: &str) -> Result<Pat
 /// Installs what has been committed, as from a remote repository, and returns the folder of programs.
 pub(crate) fn cargo_install(shell: &Shell, root: &Path) -> Result<PathBuf> {
     let (checkout, _outside) = (shell.current_dir(), shell.push_dir(root));
-    // Sharing the build folder saves building the dependencies again.
-    cmd!(shell, "cargo install --locked --git file://{checkout} --root {root} --target-dir {checkout}/target pods").run()?;
+    // Sharing the build folder saves building the dependencies again. Without the revision, cargo
+    // would also take an earlier commit's libraries for this one's.
+    let revision = cmd!(shell, "git -C {checkout} rev-parse HEAD").read()?;
+    cmd!(shell, "cargo install --locked --git file://{checkout} --rev {revision} --root {root} --target-dir {checkout}/target pods").run()?;
     Ok(root.join("bin"))
 }
 
