@@ -158,8 +158,12 @@ impl Lab {
 
     /// `pods` with these arguments, which are split at spaces.
     pub(crate) fn command(&self, arguments: &str) -> Command {
+        self.command_within(PATIENCE_SECONDS, arguments)
+    }
+
+    pub(crate) fn command_within(&self, seconds: u64, arguments: &str) -> Command {
         let mut command = Command::new("timeout");
-        command.args(["--foreground", &PATIENCE_SECONDS.to_string()]).arg(&self.program);
+        command.args(["--foreground", &seconds.to_string()]).arg(&self.program);
         command.args(arguments.split_whitespace());
         command.env("PODS_HOME", self.home()).current_dir(self.folder.path());
         command.env("PODS_RUNTIME", crate::RUNTIME);
