@@ -17,8 +17,10 @@ wire.bind((next(it for _, it in socket.if_nameindex() if it.startswith("e")), 0)
 if sys.argv[1] == "listen":
     print("listening")
     while True:
-        parts = wire.recv(2000).split(MARK)
-        if len(parts) == 3 and parts[0][23] != socket.IPPROTO_ICMP:
+        frame, (_, _, direction, *_) = wire.recvfrom(2000)
+        parts = frame.split(MARK)
+        # The kernel's own answers quote what they answer.
+        if len(parts) == 3 and direction != socket.PACKET_OUTGOING:
             print(parts[1].decode())
 
 own_mac, to_mac, other_mac = (bytes.fromhex(it.replace(":", "")) for it in sys.argv[2::2])
