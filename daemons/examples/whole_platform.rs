@@ -42,7 +42,7 @@ fn main() -> Result<()> {
 }
 
 async fn run(folder: &Path, agent: &StaticProgram) -> Result<()> {
-    // `EmbeddedStore` or `EtcdStore`, and a key that is kept, would outlast this process.
+    // A `StoreFolder`, or `EtcdStore` and a key that is kept, would outlast this process.
     let control =
         Control::builder(Arc::new(MemoryStore::default()), SealingKey::generate()?).open().await?;
     let runtime = Arc::new(Sandbox::open(&folder.join("guests"), agent)?);

@@ -4,15 +4,12 @@ use std::fs::{self, File, TryLockError};
 use std::io;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use pritunl_control::{Backup, Control, ControlBuilder, EmbeddedStore, SealingKey, StoreError};
+use pritunl_control::{ControlBuilder, ControlError, StoreError, StoreFolder};
 use pritunl_node::Membership;
 use rustix::fs::Mode;
-
-pub(crate) const KEY_FILE: &str = "sealing.key";
-const STORE: &str = "store.redb";
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct HomeArgument {
@@ -110,20 +107,12 @@ impl Home {
         Some(self.kernel_folder().join("vmlinux")).filter(|kernel| kernel.exists())
     }
 
-    pub(crate) fn key_file(&self) -> PathBuf {
-        self.join(KEY_FILE)
+    pub(crate) fn store(&self) -> StoreFolder {
+        StoreFolder::new(&self.path)
     }
 
     pub(crate) fn has_store(&self) -> bool {
-        self.join(STORE).exists()
-    }
-
-    /// Keeps a store that has been copied elsewhere from being used again.
-    pub(crate) fn retire_store(&self) -> Result<PathBuf> {
-        let retired = self.join(&format!("{STORE}.imported"));
-        fs::rename(self.join(STORE), &retired)?;
-        File::open(&self.path)?.sync_all()?;
-        Ok(retired)
+        self.store().store_file().exists()
     }
 
     /// The control plane that is kept here. The caller holds the lock.
@@ -137,51 +126,16 @@ impl Home {
         let machines = self.join("guests/machines");
         ensure!(
             self.has_store() || !machines.read_dir().is_ok_and(|mut it| it.next().is_some()),
-            "{STORE} is missing, though there are guests in {}; put it back, use \
+            "{} is missing, though there are guests in {}; put it back, use \
              `pods backup restore`, or run `pods down` and remove them",
+            self.store().store_file().display(),
             machines.display()
         );
-        if !self.has_store() && !self.key_file().exists() {
-            save_key(&self.path, &SealingKey::generate()?)?;
-        }
-        let key = read_key(&self.key_file())?;
-        let store = EmbeddedStore::open(self.join(STORE)).map_err(|error| match error {
-            StoreError::Damaged { .. } => {
+        self.store().control().map_err(|error| match error {
+            ControlError::Store(StoreError::Damaged { .. }) => {
                 anyhow!("{:#}; move it away, and use `pods backup restore`", anyhow!(error))
             }
             error => error.into(),
-        })?;
-        Ok(Control::builder(Arc::new(store), key))
+        })
     }
-
-    /// The store gets its name only once it is whole.
-    pub(crate) async fn restore(&self, backup: &Backup, key_file: Option<&Path>) -> Result<()> {
-        self.create()?;
-        let _lock = self.lock()?;
-        ensure!(
-            !self.has_store(),
-            "{} already has a store; move {STORE} away first",
-            self.path.display()
-        );
-        let needed = || {
-            format!("the backup needs the key {}; give it with `--key`", backup.key_fingerprint())
-        };
-        let key = read_key(key_file.unwrap_or(&self.key_file())).with_context(needed)?;
-        let draft = tempfile::tempdir_in(&self.path)?;
-        backup.restore(&EmbeddedStore::open(draft.path().join(STORE))?, &key).await?;
-        if !read_key(&self.key_file()).is_ok_and(|own| own.fingerprint() == key.fingerprint()) {
-            save_key(&self.path, &key)?;
-        }
-        fs::rename(draft.path().join(STORE), self.join(STORE))?;
-        Ok(File::open(&self.path)?.sync_all()?)
-    }
-}
-
-pub(crate) fn save_key(folder: &Path, key: &SealingKey) -> Result<()> {
-    let path = folder.join(KEY_FILE);
-    key.save(&path).with_context(|| format!("cannot write {}", path.display()))
-}
-
-pub(crate) fn read_key(path: &Path) -> Result<SealingKey> {
-    SealingKey::load(path).with_context(|| format!("cannot read {}", path.display()))
 }

@@ -43,6 +43,8 @@ mod revisions;
 mod rollout;
 mod sealing;
 mod store;
+#[cfg(feature = "embedded")]
+mod store_folder;
 mod timetable;
 mod tokens;
 mod troubles;
@@ -80,6 +82,8 @@ pub use store::EmbeddedStore;
 pub use store::{Batch, MemoryStore, Store, StoreError, Write};
 #[cfg(feature = "etcd")]
 pub use store::{EtcdStore, EtcdStoreBuilder};
+#[cfg(feature = "embedded")]
+pub use store_folder::StoreFolder;
 pub use timetable::{KEPT_OUTPUT_BYTES, Run, Timetable, Trigger, Verdict};
 pub use tokens::Token;
 pub use troubles::Trouble;

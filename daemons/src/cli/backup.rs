@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
 use pritunl_api::{Backup as Document, ClientError};
+use pritunl_control::SealingKey;
 
 use super::Context;
 use super::output::{save, tell};
@@ -54,7 +55,11 @@ async fn take(context: &Context, file: &Path) -> Result<()> {
     };
     save(file, |mut it| it.write_all(&serde_json::to_vec(&backup)?))?;
     tell(format_args!("Saved the control state to {}. {WITHOUT_DISKS}", file.display()));
-    let key = if context.remote.is_some() { "sealing.key".into() } else { context.home.key_file() };
+    let key = if context.remote.is_some() {
+        "sealing.key".into()
+    } else {
+        context.home.store().key_file()
+    };
     tell(format_args!(
         "Its secrets are sealed. A restore needs the key {} ({}), which is not in it either.",
         key.display(),
@@ -68,7 +73,15 @@ async fn restore(context: &Context, file: &Path, key: Option<&Path>) -> Result<(
     let bytes = std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
     let backup: Document = serde_json::from_slice(&bytes)
         .with_context(|| format!("{} is not a backup of Pods", file.display()))?;
-    context.home.restore(&backup, key).await?;
+    let store = context.home.store();
+    let file = key.map_or(store.key_file(), Path::to_owned);
+    let key = SealingKey::load(&file).with_context(|| {
+        let (needed, file) = (backup.key_fingerprint(), file.display());
+        format!("the backup needs the key {needed}; give it with `--key`: cannot read {file}")
+    })?;
+    context.home.create()?;
+    let _lock = context.home.lock()?;
+    store.restore(&backup, &key).await?;
     tell(format_args!("Restored the control state. {WITHOUT_DISKS}"));
     tell(
         "A deployment whose root is missing starts on a new one; one whose disk is missing waits for it.",

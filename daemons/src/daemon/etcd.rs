@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use pritunl_api::Identity;
-use pritunl_control::{Control, ControlBuilder, EtcdStore, Store};
+use pritunl_control::{Control, ControlBuilder, EtcdStore, Store, StoreFolder};
 use pritunl_node::Membership;
 
-use crate::home::{Home, KEY_FILE, read_key};
+use crate::home::Home;
 
 #[derive(Debug, Clone, clap::Args)]
 #[group(skip)]
@@ -58,7 +58,7 @@ impl Etcd {
             !home.has_store(),
             "{name} has the state of a single host; `pods cluster import` moves it to etcd"
         );
-        let (key, store) = (read_key(&folder.join(KEY_FILE))?, self.connect(folder).await?);
+        let (key, store) = (StoreFolder::new(folder).key()?, self.connect(folder).await?);
         if let Some(cluster) = Membership::read(home.path())?.map(|it| it.cluster()) {
             ensure!(
                 store.load().await?.revision > 0,

@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
 use pritunl_api::Authority;
-use pritunl_control::{SealingKey, Store};
+use pritunl_control::{SealingKey, Store, StoreFolder};
 use pritunl_node::Membership;
 
 use super::Context;
 use super::output::tell;
 use crate::daemon::etcd::Etcd;
-use crate::home::{Home, KEY_FILE, read_key, save_key};
+use crate::home::Home;
 
 #[derive(Debug, clap::Subcommand)]
 pub(super) enum Cluster {
@@ -69,26 +69,27 @@ impl Cluster {
 }
 
 fn init(folder: &Path, home: &Home) -> Result<()> {
-    ensure!(!folder.join(KEY_FILE).exists(), "{} has a sealing key already", folder.display());
-    let own = home.key_file().exists().then(|| read_key(&home.key_file())).transpose()?;
-    let key = own.map_or_else(SealingKey::generate, Ok)?;
+    let (keys, own) = (StoreFolder::new(folder), home.store());
+    ensure!(!keys.key_file().exists(), "{} has a sealing key already", folder.display());
+    let key = if own.key_file().exists() { own.key()? } else { SealingKey::generate()? };
     Authority::generate()?.save(folder)?;
-    save_key(folder, &key)
+    Ok(keys.save_key(&key)?)
 }
 
 fn certify(folder: &Path, name: &str, addresses: &[IpAddr]) -> Result<PathBuf> {
-    let (authority, key) = (Authority::load(folder)?, read_key(&folder.join(KEY_FILE))?);
+    let (authority, key) = (Authority::load(folder)?, StoreFolder::new(folder).key()?);
     let (identity, own) = (authority.issue(name, addresses)?, folder.join(name));
     ensure!(!own.exists(), "{} exists; remove it to make another", own.display());
     identity.save(&own)?;
-    save_key(&own, &key).map(|()| own)
+    StoreFolder::new(&own).save_key(&key)?;
+    Ok(own)
 }
 
 async fn import(home: &Home, folder: &Path, etcd: &Etcd) -> Result<()> {
     ensure!(home.has_store(), "{} has no state to move", home.path().display());
     let _lock = home.lock()?;
     let control = home.control()?.open().await?;
-    let (key, store) = (read_key(&folder.join(KEY_FILE))?, etcd.connect(folder).await?);
+    let (key, store) = (StoreFolder::new(folder).key()?, etcd.connect(folder).await?);
     ensure!(
         store.load().await?.revision == 0,
         "etcd already has a cluster under {}",
@@ -97,7 +98,7 @@ async fn import(home: &Home, folder: &Path, etcd: &Etcd) -> Result<()> {
     let restored = control.backup().await?.restore(&store, &key).await;
     restored.context("cannot move the state; run `pods cluster init` on this host, for its key")?;
 
-    let (world, retired) = (control.world(), home.retire_store()?);
+    let (world, retired) = (control.world(), home.store().retire()?);
     // A cluster's backup has nodes too, but they are elsewhere.
     let own = world.nodes().find(|it| it.offer.identity.is_none());
     own.map(|it| Membership::join(home.path(), &world, Some(&it.offer.name))).transpose()?;
