@@ -5,6 +5,9 @@
 
 mod cli;
 mod daemon;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
 mod home;
 
 use std::process::ExitCode;

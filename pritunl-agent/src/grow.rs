@@ -18,18 +18,7 @@ const XFS_INODE_SHARE: u64 = 25;
 pub fn grow_filesystem(root: &File, mut device: &File, filesystem: Filesystem) -> io::Result<()> {
     let mut start = [0; 2048];
     device.read_exact_at(&mut start, 0)?;
-    let word = |at: usize| [start[at], start[at + 1], start[at + 2], start[at + 3]];
-    let (little, big) = (|at| u32::from_le_bytes(word(at)), |at| u32::from_be_bytes(word(at)));
-    let (request, block_size, blocks) = match filesystem {
-        Filesystem::Xfs => {
-            (XFS_IOC_FSGROWFSDATA, big(4), u64::from(big(8)) << 32 | u64::from(big(12)))
-        }
-        _ => (
-            EXT4_IOC_RESIZE_FS,
-            1024 << little(1048).min(6),
-            u64::from(little(1360)) << 32 | u64::from(little(1028)),
-        ),
-    };
+    let (request, block_size, blocks) = superblock(&start, filesystem);
     let wanted = device.seek(SeekFrom::End(0))? / u64::from(block_size.max(512));
     // ext4 reads only the first of these.
     let argument = [wanted, XFS_INODE_SHARE];
@@ -38,4 +27,20 @@ pub fn grow_filesystem(root: &File, mut device: &File, filesystem: Filesystem) -
         return Err(io::Error::last_os_error());
     }
     Ok(())
+}
+
+/// The request that grows it, the size of its blocks, and their number.
+pub(crate) fn superblock(start: &[u8; 2048], filesystem: Filesystem) -> (libc::Ioctl, u32, u64) {
+    let word = |at: usize| [start[at], start[at + 1], start[at + 2], start[at + 3]];
+    let (little, big) = (|at| u32::from_le_bytes(word(at)), |at| u32::from_be_bytes(word(at)));
+    match filesystem {
+        Filesystem::Xfs => {
+            (XFS_IOC_FSGROWFSDATA, big(4), u64::from(big(8)) << 32 | u64::from(big(12)))
+        }
+        _ => (
+            EXT4_IOC_RESIZE_FS,
+            1024 << little(1048).min(6),
+            u64::from(little(1360)) << 32 | u64::from(little(1028)),
+        ),
+    }
 }

@@ -1,7 +1,12 @@
 //! Entry points for the fuzz targets. Not part of the API.
 
+use pritunl_spec::Sensitive;
+
 use crate::records::Record;
-use crate::{PortRanges, SealingKey, Share, Traffic, World, Write, codec, credentials, store};
+use crate::world::provisions;
+use crate::{
+    PortRanges, SealingKey, Share, Traffic, World, Write, codec, credentials, logins, store,
+};
 
 /// Lines of JSON as the store's records, and the same bytes as whatever else a request or etcd sends.
 pub fn records(bytes: &[u8]) {
@@ -24,4 +29,19 @@ pub fn records(bytes: &[u8]) {
         assert_eq!(ranges.to_string().parse().ok(), Some(ranges));
     }
     store::etcd::fuzzing::values(bytes);
+}
+
+/// Any bytes, as etcd's answers.
+pub fn replies(bytes: &[u8]) {
+    store::etcd::fuzzing::replies(bytes);
+}
+
+/// Any bytes, as Docker's configuration, a variable's value and PEM.
+pub fn files(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    logins::from_docker_config(&text, "a.test");
+    let earlier = [("A".to_owned(), Sensitive::new("$(A)".repeat(8)))].into();
+    assert!(provisions::expand(&text, &earlier, 100).len() <= 100 + 32 + text.len());
+    assert_eq!(provisions::expand(&text.replace('$', "$$"), &earlier, usize::MAX), text);
+    store::etcd::fuzzing::pem(bytes);
 }

@@ -39,19 +39,20 @@ impl World {
         let Some(config) = field(".dockerconfigjson") else {
             return Some([field("username")?, field("password")?]);
         };
-        let config: serde_json::Value = serde_json::from_str(config.expose()).ok()?;
-        let host = image.source.registry.as_ref()?.host();
-        let is_its = |server: &str| {
-            let server = server.rsplit("://").next().and_then(|it| it.split('/').next());
-            server.is_some_and(|it| it.trim_start_matches("index.").eq_ignore_ascii_case(host))
-        };
-        let (_, entry) = config["auths"].as_object()?.iter().find(|it| is_its(it.0))?;
-        if let (Some(user), Some(password)) =
-            (entry["username"].as_str(), entry["password"].as_str())
-        {
-            return Some([user, password].map(Sensitive::new));
-        }
-        let joined = String::from_utf8(STANDARD.decode(entry["auth"].as_str()?).ok()?).ok()?;
-        joined.split_once(':').map(|(user, password)| [user, password].map(Sensitive::new))
+        from_docker_config(config.expose(), image.source.registry.as_ref()?.host())
     }
+}
+
+pub(crate) fn from_docker_config(config: &str, host: &str) -> Option<[Sensitive; 2]> {
+    let config: serde_json::Value = serde_json::from_str(config).ok()?;
+    let is_its = |server: &str| {
+        let server = server.rsplit("://").next().and_then(|it| it.split('/').next());
+        server.is_some_and(|it| it.trim_start_matches("index.").eq_ignore_ascii_case(host))
+    };
+    let (_, entry) = config["auths"].as_object()?.iter().find(|it| is_its(it.0))?;
+    if let (Some(user), Some(password)) = (entry["username"].as_str(), entry["password"].as_str()) {
+        return Some([user, password].map(Sensitive::new));
+    }
+    let joined = String::from_utf8(STANDARD.decode(entry["auth"].as_str()?).ok()?).ok()?;
+    joined.split_once(':').map(|(user, password)| [user, password].map(Sensitive::new))
 }

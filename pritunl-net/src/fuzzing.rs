@@ -7,8 +7,8 @@ use hickory_proto::op::Message;
 
 use crate::cni::Conflist;
 use crate::dns::{Name, Owner, Record, Text, TsigKey, Value, cloudflare, renewal_time, rfc2136};
-use crate::linux::netlink;
 use crate::linux::serve::{dhcp, names, upstream};
+use crate::linux::{keeper, netlink};
 use crate::{Names, Transport, Vpc};
 
 /// A guest's datagram to its gateway's servers, or the kernel's to this process.
@@ -53,4 +53,11 @@ pub fn settings(text: &str) {
     rfc2136::mark::read(&record, &owner, &root);
     let mark = rfc2136::mark::of(&record, &owner, &root).unwrap();
     assert_eq!(rfc2136::mark::read(&mark, &owner, &root), Some(record));
+}
+
+/// Any bytes, as a process's name and as its `stat`.
+pub fn system(bytes: &[u8]) {
+    keeper::start_time(bytes);
+    let stat = [b"1 (", bytes, b") S", &b" 0".repeat(18), b" 77 0\n"].concat();
+    assert_eq!(keeper::start_time(&stat), Some(77));
 }

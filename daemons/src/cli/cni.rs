@@ -72,7 +72,7 @@ pub(super) struct Config {
     remote: RemoteArguments,
 }
 
-fn member(text: &str) -> Result<(String, IpAddr)> {
+pub(crate) fn member(text: &str) -> Result<(String, IpAddr)> {
     let (name, address) = text.split_once('=').context("write NAME=ADDRESS")?;
     Ok((name.trim().to_owned(), address.trim().parse()?))
 }

@@ -13,7 +13,7 @@ pub(super) struct Checkout {
 }
 
 /// `SCHEME://...`, or `USER@HOST:PATH`.
-pub(super) fn is_url(text: &str) -> bool {
+pub(crate) fn is_url(text: &str) -> bool {
     text.contains("://")
         || text.split_once(':').is_some_and(|it| it.0.contains('@') && !it.0.contains('/'))
 }
@@ -53,7 +53,7 @@ fn git(command: &mut Command) -> Result<String> {
     Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
 
-fn without_login(url: &str) -> String {
+pub(crate) fn without_login(url: &str) -> String {
     let Some((scheme, rest)) = url.split_once("://") else { return url.to_owned() };
     let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
     format!("{scheme}://{}{path}", authority.rsplit('@').next().unwrap_or_default())

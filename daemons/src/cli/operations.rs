@@ -135,7 +135,7 @@ pub(super) struct Pace {
     timeout: Option<u32>,
 }
 
-fn seconds(text: &str) -> Result<u32, &'static str> {
+pub(crate) fn seconds(text: &str) -> Result<u32, &'static str> {
     let seconds = pritunl_spec::parse_duration(text).and_then(|it| it.as_secs().try_into().ok());
     seconds.filter(|it| *it > 0).ok_or("write one of at least a second, such as 90s or 5m")
 }

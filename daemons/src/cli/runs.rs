@@ -43,7 +43,7 @@ pub(super) enum Runs {
     },
 }
 
-fn condition(text: &str) -> Result<(String, bool), &'static str> {
+pub(crate) fn condition(text: &str) -> Result<(String, bool), &'static str> {
     match Vec::from_iter(text.to_ascii_lowercase().split('='))[..] {
         ["condition", name @ ("completed" | "pending"), ref status @ ..]
             if matches!(status, [] | ["true" | "false"]) =>
@@ -54,7 +54,7 @@ fn condition(text: &str) -> Result<(String, bool), &'static str> {
     }
 }
 
-pub(super) fn duration(text: &str) -> Result<Duration, &'static str> {
+pub(crate) fn duration(text: &str) -> Result<Duration, &'static str> {
     pritunl_spec::parse_duration(text).ok_or("write one such as 90s or 5m")
 }
 

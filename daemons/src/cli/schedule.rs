@@ -48,7 +48,7 @@ impl Preview {
 }
 
 /// An offset is refused, as it would otherwise be dropped unseen.
-fn local_time(text: &str) -> Result<DateTime, &'static str> {
+pub(crate) fn local_time(text: &str) -> Result<DateTime, &'static str> {
     if text.parse::<Timestamp>().is_ok() || text.contains('[') {
         return Err("leave out the offset, and name the zone with --tz");
     }

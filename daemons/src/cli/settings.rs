@@ -41,7 +41,7 @@ impl Given {
 }
 
 /// Variables have no declared kind, so a value is JSON if it reads as that, and otherwise text.
-pub(super) fn variables(given: &[String]) -> Result<Values> {
+pub(crate) fn variables(given: &[String]) -> Result<Values> {
     pairs(given, |text| match text.parse::<Value>() {
         // `1.10` is more likely a version than a number.
         Ok(value) if !value.is_number() || value.to_string().as_str() == text => value,

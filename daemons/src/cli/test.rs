@@ -39,7 +39,7 @@ pub(super) struct Test {
     given: Given,
 }
 
-fn named_file(text: &str) -> Result<(String, PathBuf)> {
+pub(crate) fn named_file(text: &str) -> Result<(String, PathBuf)> {
     text.split_once('=')
         .map(|(name, path)| (name.to_owned(), path.into()))
         .context("write NAME=FILE")

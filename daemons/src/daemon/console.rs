@@ -27,7 +27,7 @@ pub(crate) enum Place {
     At(SocketAddr),
 }
 
-fn place(text: &str) -> Result<Place> {
+pub(crate) fn place(text: &str) -> Result<Place> {
     if text.trim().eq_ignore_ascii_case("off") {
         return Ok(Place::Off);
     }

@@ -8,7 +8,7 @@ mod images;
 mod listen;
 mod logging;
 mod peers;
-mod settings;
+pub(crate) mod settings;
 
 use std::fs::{self, File};
 use std::sync::Arc;

@@ -74,7 +74,7 @@ impl Settings {
     }
 }
 
-fn disk_class(text: &str) -> Result<(String, PathBuf)> {
+pub(crate) fn disk_class(text: &str) -> Result<(String, PathBuf)> {
     let class = text.split_once('=').filter(|it| pritunl_spec::is_valid_name(it.0));
     let (name, folder) = class.context("write NAME=PATH")?;
     Ok((name.to_owned(), std::path::absolute(folder)?))

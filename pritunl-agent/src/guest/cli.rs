@@ -4,8 +4,6 @@ use std::ffi::OsString;
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::Path;
 
-use rustix::process::Pid;
-
 use super::client::{Client, Reply, Request};
 use super::{capture, init, probe, signals};
 use crate::status::MAX_OUTPUT_BYTES;
@@ -113,7 +111,7 @@ fn run(words: &[&str], out: &mut dyn Write, err: &mut dyn Write) -> Result<(), E
             return init::run_virtual_machine().map_err(failed);
         }
         ["agent", kind @ ("sandbox" | "virtual-machine"), holder] => {
-            let holder = holder.parse().ok().filter(|it| *it > 0).and_then(Pid::from_raw);
+            let holder = super::process::parse_pid(holder);
             let holder = holder.ok_or_else(|| Error::Usage("`agent` takes a process id".into()))?;
             return init::systemd::serve(holder, kind != "sandbox")
                 .map_err(|it| Error::Failed(it.to_string()));

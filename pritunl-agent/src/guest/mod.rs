@@ -7,8 +7,8 @@ mod client;
 pub(crate) mod executor;
 pub(crate) mod init;
 mod poll;
-mod probe;
-mod process;
+pub(crate) mod probe;
+pub(crate) mod process;
 pub(crate) mod signals;
 
 pub use cli::pci;

@@ -25,14 +25,15 @@ pub(super) fn run(port: u16, path: Option<&str>) -> io::Result<()> {
     stream.write_all(request.as_bytes())?;
     let mut line = Vec::new();
     BufReader::new((&stream).take(MAX_STATUS_LINE)).read_until(b'\n', &mut line)?;
-    let line = String::from_utf8_lossy(&line);
-    let status =
-        line.strip_prefix("HTTP/").and_then(|it| it.split_whitespace().nth(1)?.parse().ok());
-    match status {
+    match status_in(&line) {
         // Hanging up early would make the server log a broken pipe for every check.
-        Some(200..400u16) => drop(io::copy(&mut stream, &mut io::sink())),
+        Some(200..400) => drop(io::copy(&mut stream, &mut io::sink())),
         Some(status) => return Err(io::Error::other(format!("status {status}"))),
         None => return Err(io::Error::other("the answer is not HTTP")),
     }
     Ok(())
+}
+
+pub(crate) fn status_in(line: &[u8]) -> Option<u16> {
+    String::from_utf8_lossy(line).strip_prefix("HTTP/")?.split_whitespace().nth(1)?.parse().ok()
 }

@@ -81,14 +81,22 @@ pub(super) fn signal_group(group: Pid, signal: Signal) {
 
 pub(super) fn all_processes() -> impl Iterator<Item = Pid> {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?))
+    entries.filter_map(|entry| parse_pid(entry.file_name().to_str()?))
 }
 
 /// A process's group, which kernel threads and processes from outside the namespace lack.
 pub(super) fn group_of(pid: Pid) -> Option<Pid> {
-    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    group_in(&fs::read(format!("/proc/{pid}/stat")).ok()?)
+}
+
+pub(crate) fn group_in(stat: &[u8]) -> Option<Pid> {
     let after_name = stat.rsplit(|&byte| byte == b')').next()?;
-    Pid::from_raw(str::from_utf8(after_name).ok()?.split_whitespace().nth(2)?.parse().ok()?)
+    parse_pid(str::from_utf8(after_name).ok()?.split_whitespace().nth(2)?)
+}
+
+/// `/proc` gives -1 for the group of a process that is being reaped.
+pub(super) fn parse_pid(text: &str) -> Option<Pid> {
+    text.parse().ok().filter(|it| *it > 0).and_then(Pid::from_raw)
 }
 
 /// A descriptor that becomes readable when one living member of the group ends.
@@ -98,4 +106,10 @@ pub(super) fn living_member(group: Pid) -> Option<OwnedFd> {
         .filter(|&pid| group_of(pid) == Some(group))
         .filter_map(|pid| pidfd_open(pid, PidfdFlags::empty()).ok())
         .find(|pidfd| !is_readable(pidfd.as_fd()))
+}
+
+#[test]
+fn a_process_that_is_being_reaped_has_no_group() {
+    assert_eq!(group_in(b"7 (a) 1 2) S 1 9 9 0"), Pid::from_raw(9));
+    assert_eq!(group_in(b"7 (sleep) X 0 -1 -1 0"), None);
 }

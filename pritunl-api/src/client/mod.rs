@@ -10,7 +10,7 @@ mod pages;
 pub(crate) mod remote;
 mod runs;
 mod socket;
-mod transport;
+pub(crate) mod transport;
 mod wait;
 
 use std::io;

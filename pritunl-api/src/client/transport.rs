@@ -113,12 +113,7 @@ impl<'a> Call<'a> {
         self,
     ) -> Result<BoxStream<'static, Result<T, ClientError>>, ClientError> {
         let lines = FramedRead::new(StreamReader::new(self.bytes().await?), LinesCodec::new());
-        let parse = |line: String| {
-            let value = line.strip_prefix("data:").or(line.starts_with('{').then_some(&line));
-            std::future::ready(
-                value.map(serde_json::from_str).transpose().map_err(ClientError::transport),
-            )
-        };
+        let parse = |line: String| std::future::ready(value_in(&line));
         Ok(lines.map_err(ClientError::transport).try_filter_map(parse).boxed())
     }
 
@@ -184,4 +179,10 @@ where
 async fn parse<T: DeserializeOwned>(response: Response<Incoming>) -> Result<T, ClientError> {
     let body = response.into_body().collect().await.map_err(ClientError::transport)?;
     serde_json::from_slice(&body.to_bytes()).map_err(ClientError::transport)
+}
+
+/// A stream's other lines are events' names, and comments that keep it open.
+pub(crate) fn value_in<T: DeserializeOwned>(line: &str) -> Result<Option<T>, ClientError> {
+    let value = line.strip_prefix("data:").or(line.starts_with('{').then_some(line));
+    value.map(serde_json::from_str).transpose().map_err(ClientError::transport)
 }

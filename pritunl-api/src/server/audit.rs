@@ -66,14 +66,20 @@ impl Trail {
         let segments = (0..=newest)
             .rev()
             .map_while(|it| Some((it, fs::read(segment(&self.folder, it)).ok()?)));
-        let lines = segments.flat_map(|(number, bytes)| {
-            let lines = (number << 32..).zip(bytes.split(|it| *it == b'\n').map(<[u8]>::to_vec));
-            Vec::from_iter(lines.filter(|it| it.0 < before)).into_iter().rev()
-        });
-        let entries =
-            lines.filter_map(|(place, line)| Some((place, serde_json::from_slice(&line).ok()?)));
+        let entries = segments.flat_map(|(number, bytes)| newest_first(number, &bytes, before));
         paging.cut(entries, |it| it.0.to_string()).filter_map(|it| Some(it.1))
     }
+}
+
+/// A segment's entries with their cursors. A line that a crash cut is passed over.
+pub(super) fn newest_first(
+    number: u64,
+    segment: &[u8],
+    before: u64,
+) -> impl Iterator<Item = (u64, AuditEntry)> + use<> {
+    let lines = (number << 32..).zip(segment.split(|it| *it == b'\n').map(<[u8]>::to_vec));
+    let lines = Vec::from_iter(lines.filter(|it| it.0 < before)).into_iter().rev();
+    lines.filter_map(|(place, line)| Some((place, serde_json::from_slice(&line).ok()?)))
 }
 
 fn segment(folder: &std::path::Path, number: u64) -> PathBuf {

@@ -27,8 +27,12 @@ pub(crate) fn read(path: &Path) -> Result<String, TlsError> {
     let text = String::from_utf8(bytes).map_err(|_| {
         TlsError::Invalid(format!("{} is not PEM, which is UTF-8 text", path.display()))
     })?;
-    let lines = text.split(['\r', '\n']).map(clean).filter(|it| !it.is_empty());
-    Ok(lines.flat_map(|line| [line, "\n"]).collect())
+    Ok(tidy(&text))
+}
+
+pub(crate) fn tidy(pem: &str) -> String {
+    let lines = pem.split(['\r', '\n']).map(clean).filter(|it| !it.is_empty());
+    lines.flat_map(|line| [line, "\n"]).collect()
 }
 
 pub(super) fn read_key(path: &Path) -> Result<String, TlsError> {

@@ -1,7 +1,7 @@
 //! A cluster's certificates.
 
 mod authority;
-mod files;
+pub(crate) mod files;
 mod identity;
 
 use std::path::PathBuf;

@@ -8,7 +8,7 @@ mod inventory;
 mod loads;
 mod network;
 mod pages;
-mod provisions;
+pub(crate) mod provisions;
 mod segments;
 mod select;
 mod stamps;

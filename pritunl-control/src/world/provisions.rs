@@ -93,6 +93,22 @@ fn text(value: &Value) -> String {
     }
 }
 
+/// As in Kubernetes: `$(NAME)` is an earlier variable if there is one, and `$$` is `$`.
+/// It stops expanding once it is past `room` bytes.
+pub(crate) fn expand(mut text: &str, earlier: &BTreeMap<String, Sensitive>, room: usize) -> String {
+    let mut expanded = String::new();
+    while let Some((before, after)) = text.split_once('$').filter(|_| expanded.len() <= room) {
+        let inner = after.strip_prefix('(').and_then(|it| {
+            let end = it.find([')', '$']).filter(|end| it[*end..].starts_with(')'))?;
+            Some((earlier.get(&it[..end])?.expose(), &it[end + 1..]))
+        });
+        let (value, rest) = inner.unwrap_or(("$", after.strip_prefix('$').unwrap_or(after)));
+        expanded.extend([before, value]);
+        text = rest;
+    }
+    expanded + text
+}
+
 struct Provider<'w> {
     world: &'w World,
     pod: &'w Pod,
@@ -148,7 +164,9 @@ impl<'w> Provider<'w> {
 
     fn variable(&mut self, variable: &'w Variable) -> Result<(), String> {
         match variable {
-            Variable::Text { name, value, .. } => self.set(name.clone(), &self.expand(value)),
+            Variable::Text { name, value, .. } => {
+                self.set(name.clone(), &expand(value, &self.given.environment, self.room))
+            }
             Variable::Field { name, source, key, .. } => {
                 self.field(source, key)?.map_or(Ok(()), |value| self.set(name.clone(), &value))
             }
@@ -160,23 +178,6 @@ impl<'w> Provider<'w> {
             }
             _ => Err("it has a variable that this version does not know".to_owned()),
         }
-    }
-
-    /// As in Kubernetes: `$(NAME)` is an earlier variable if there is one, and `$$` is `$`.
-    fn expand(&self, mut text: &str) -> String {
-        let mut expanded = String::new();
-        while let Some((before, after)) =
-            text.split_once('$').filter(|_| expanded.len() <= self.room)
-        {
-            let inner = after.strip_prefix('(').and_then(|it| {
-                let end = it.find([')', '$']).filter(|end| it[*end..].starts_with(')'))?;
-                Some((self.given.environment.get(&it[..end])?.expose(), &it[end + 1..]))
-            });
-            let (value, rest) = inner.unwrap_or(("$", after.strip_prefix('$').unwrap_or(after)));
-            expanded.extend([before, value]);
-            text = rest;
-        }
-        expanded + text
     }
 
     fn file(&mut self, path: String, mode: u32, content: &str) -> Result<(), String> {

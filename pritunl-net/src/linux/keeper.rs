@@ -30,13 +30,14 @@ pub(super) struct Identity {
 impl Identity {
     fn of(pid: Pid) -> io::Result<Self> {
         let pid = pid.as_raw_pid();
-        let stat = fs::read(format!("/proc/{pid}/stat"))?;
-        let stat = String::from_utf8_lossy(&stat);
-        // The start time is field 22. Field 2 is the name, which may hold anything.
-        let start_time =
-            stat.rsplit(')').next().and_then(|rest| rest.split_whitespace().nth(19)?.parse().ok());
+        let start_time = start_time(&fs::read(format!("/proc/{pid}/stat"))?);
         Ok(Self { pid, start_time: start_time.ok_or(io::ErrorKind::InvalidData)? })
     }
+}
+
+/// Field 22 of a process's `stat`. Field 2 is the name, which may hold anything.
+pub(crate) fn start_time(stat: &[u8]) -> Option<u64> {
+    String::from_utf8_lossy(stat).rsplit(')').next()?.split_whitespace().nth(19)?.parse().ok()
 }
 
 pub(super) struct Keeper {

@@ -5,7 +5,7 @@ mod claim;
 pub mod cni;
 mod engine;
 mod host;
-mod keeper;
+pub(crate) mod keeper;
 mod layout;
 mod namespace;
 pub(crate) mod netlink;

@@ -34,13 +34,7 @@ impl Cgroups {
     }
 
     fn find(root: &Path, membership: &str) -> Option<Self> {
-        let own = |controller: &str| {
-            membership.lines().find_map(|line| {
-                let (names, path) = line.split_once(':')?.1.split_once(':')?;
-                let found = names.split(',').any(|name| name == controller);
-                found.then(|| root.join(controller).join(path.trim_start_matches('/')))
-            })
-        };
+        let own = |controller| own_folder(&root.join(controller), membership, controller);
         let writable = |folder: &Path| access(folder, Access::WRITE_OK).is_ok();
         if let [Some(cpu), Some(memory), Some(pids)] = CONTROLLERS.map(own) {
             let folders = [cpu, memory, pids];
@@ -101,14 +95,23 @@ impl Cgroups {
     }
 }
 
+/// Where `/proc/self/cgroup` puts this process in a controller's tree. In v2 that has no name.
+pub(crate) fn own_folder(tree: &Path, membership: &str, controller: &str) -> Option<PathBuf> {
+    membership.lines().find_map(|line| {
+        let (names, path) = line.split_once(':')?.1.split_once(':')?;
+        let found = names.split(',').any(|name| name == controller);
+        found.then(|| tree.join(path.trim_start_matches('/')))
+    })
+}
+
 /// Where a machine's systemd can have a cgroup v2 folder, which needs no controllers.
 pub(crate) fn for_systemd(cgroups: Option<&Cgroups>, machine: Id) -> Option<PathBuf> {
     let parent = match cgroups? {
         Cgroups::V2(parent) => parent.clone(),
         Cgroups::V1(_) => {
             let membership = fs::read_to_string("/proc/self/cgroup").ok()?;
-            let own = membership.lines().find_map(|line| line.strip_prefix("0::/"))?;
-            Some(Path::new(ROOT).join("unified").join(own)).filter(|it| it.is_dir())?
+            own_folder(&Path::new(ROOT).join("unified"), &membership, "")
+                .filter(|it| it.is_dir())?
         }
     };
     Some(parent.join(format!("pods-{machine}")))

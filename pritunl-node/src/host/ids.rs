@@ -132,13 +132,15 @@ impl IdMap {
 }
 
 /// How many ids an id map has from 0 on, up to its first gap.
-fn mapped_from_zero(table: &str) -> u32 {
+pub(crate) fn mapped_from_zero(table: &str) -> u32 {
     let extent = |line: &str| {
         let mut numbers = line.split_whitespace().map(|number| number.parse::<u32>().ok());
         Some((numbers.next()??, numbers.nth(1)??))
     };
     let extents: BTreeSet<_> = table.lines().filter_map(extent).collect();
-    extents.into_iter().fold(0, |end, (first, count)| if first == end { end + count } else { end })
+    extents
+        .into_iter()
+        .fold(0, |end, (first, count)| if first == end { end.saturating_add(count) } else { end })
 }
 
 #[cfg(test)]
@@ -150,6 +152,7 @@ mod tests {
         assert_eq!(mapped_from_zero("0 0 4294967295\n"), u32::MAX);
         assert_eq!(mapped_from_zero("1 100000 65536\n0 1000 1\n70000 5 1\n"), 65_537);
         assert_eq!(mapped_from_zero("1000 1000 1\n"), 0);
+        assert_eq!(mapped_from_zero("0 0 1\n1 1 4294967295\n"), u32::MAX);
     }
 
     #[test]

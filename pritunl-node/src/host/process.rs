@@ -34,7 +34,7 @@ impl Identity {
 
     /// The process, if it is still running.
     pub(crate) fn find(&self) -> Option<Process> {
-        let process = Process::open(Pid::from_raw(self.pid)?).ok()?;
+        let process = Process::open(Pid::from_raw(self.pid.max(0))?).ok()?;
         (Self::of(process.pid).ok()? == *self && !process.has_ended()).then_some(process)
     }
 }
@@ -94,9 +94,12 @@ impl Process {
 
 /// The numbers of `/proc/PID/stat`, at their places in proc(5). What is no number is 0.
 pub(super) fn stat(pid: impl std::fmt::Display) -> io::Result<Vec<u64>> {
-    let stat = fs::read(format!("/proc/{pid}/stat"))?;
+    fs::read(format!("/proc/{pid}/stat")).map(|stat| numbers_in(&stat))
+}
+
+pub(crate) fn numbers_in(stat: &[u8]) -> Vec<u64> {
     // The process names itself, so count from the last parenthesis, which the third field follows.
-    let stat = String::from_utf8_lossy(&stat);
+    let stat = String::from_utf8_lossy(stat);
     let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
-    Ok([0; 3].into_iter().chain(fields.map(|it| it.parse().unwrap_or(0))).collect())
+    [0; 3].into_iter().chain(fields.map(|it| it.parse().unwrap_or(0))).collect()
 }

@@ -130,12 +130,15 @@ fn map_ids(holder: &Process) -> Result<(), NodeError> {
 /// The first id and the size of the user's largest range.
 fn subordinate_range(file: &str, user: u32) -> Option<(u32, u32)> {
     let name = uzers::get_user_by_uid(user)?.name().to_string_lossy().into_owned();
-    let owners = [name, user.to_string()];
+    largest_range(&fs::read_to_string(file).ok()?, &[name, user.to_string()])
+}
+
+pub(crate) fn largest_range(table: &str, owners: &[String]) -> Option<(u32, u32)> {
     let range = |line: &str| match line.trim().split(':').collect::<Vec<_>>()[..] {
         [owner, first, count] if owners.iter().any(|it| it == owner) => {
             Some((first.parse().ok()?, count.parse().ok()?))
         }
         _ => None,
     };
-    fs::read_to_string(file).ok()?.lines().filter_map(range).max_by_key(|(_, count)| *count)
+    table.lines().filter_map(range).max_by_key(|(_, count)| *count)
 }

@@ -3,6 +3,8 @@
 //! They are numbered segments, `N.v1.jsonl`, with one JSON entry a line. When the segments would
 //! pass the limit, the oldest is deleted.
 
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod reader;
 mod writer;
 

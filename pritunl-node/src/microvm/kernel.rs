@@ -93,7 +93,16 @@ fn modules(folder: &Path, drivers: &Drivers, more: Option<&str>) -> Result<Vec<P
     let read = |name| {
         fs::read_to_string(folder.join(name)).map_err(|error| format!("has no {name} ({error})"))
     };
-    let (built_in, dependencies) = (read("modules.builtin")?, read("modules.dep")?);
+    let order = load_order(&read("modules.builtin")?, &read("modules.dep")?, drivers, more)?;
+    Ok(order.into_iter().map(|it| folder.join(it)).collect())
+}
+
+pub(crate) fn load_order(
+    built_in: &str,
+    dependencies: &str,
+    drivers: &Drivers,
+    more: Option<&str>,
+) -> Result<Vec<PathBuf>, String> {
     let built_in: BTreeSet<_> = built_in.lines().map(name_of).collect();
     // A line has a module and then all that it needs, with what must be loaded first at the end.
     let lines = dependencies.lines().filter_map(|line| line.split_once(':'));
@@ -105,9 +114,7 @@ fn modules(folder: &Path, drivers: &Drivers, more: Option<&str>) -> Result<Vec<P
     {
         match loadable.get(name) {
             Some((module, needs)) => {
-                for path in
-                    needs.split_whitespace().rev().chain([*module]).map(|it| folder.join(it))
-                {
+                for path in needs.split_whitespace().rev().chain([*module]).map(PathBuf::from) {
                     if !order.contains(&path) {
                         order.push(path);
                     }

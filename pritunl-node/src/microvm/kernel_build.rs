@@ -213,7 +213,7 @@ impl Tree {
 }
 
 /// The lines of `wanted` that do not hold in `settled`. Kconfig drops them without a word.
-fn overruled<'a>(wanted: &'a str, settled: &str) -> Vec<&'a str> {
+pub(crate) fn overruled<'a>(wanted: &'a str, settled: &str) -> Vec<&'a str> {
     let is_set = |option| settled.lines().any(|it| it.split('=').next() == Some(option));
     let holds = |line: &'a str| match line.strip_suffix(" is not set") {
         Some(comment) => !is_set(comment.trim_start_matches("# ")),
@@ -222,7 +222,7 @@ fn overruled<'a>(wanted: &'a str, settled: &str) -> Vec<&'a str> {
     wanted.lines().filter(|line| !holds(line)).collect()
 }
 
-fn tarball_version(path: &Path) -> Option<Vec<u32>> {
+pub(crate) fn tarball_version(path: &Path) -> Option<Vec<u32>> {
     let name = path.file_name()?.to_str()?;
     let version = name.strip_prefix("linux-source-")?.strip_suffix(".tar.xz")?;
     version.split('.').map(|number| number.parse().ok()).collect()

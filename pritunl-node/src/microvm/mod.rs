@@ -3,7 +3,7 @@
 pub(crate) mod file_server;
 pub(crate) mod initramfs;
 pub(crate) mod kernel;
-mod kernel_build;
+pub(crate) mod kernel_build;
 pub(crate) mod launch;
 mod monitor;
 pub(crate) mod needs;

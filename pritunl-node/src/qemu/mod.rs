@@ -6,7 +6,7 @@ mod channel;
 mod firmware;
 mod guest;
 mod launch;
-mod qmp;
+pub(crate) mod qmp;
 mod root;
 mod seed;
 

@@ -13,17 +13,17 @@ use tokio::net::UnixStream;
 const MAX_MESSAGE: u64 = 64 << 10;
 const PATIENCE: Duration = Duration::from_secs(60);
 
-pub(super) struct Qmp(BufReader<UnixStream>);
+pub(crate) struct Qmp(BufReader<UnixStream>);
 
 impl Qmp {
-    pub(super) async fn greet(stream: UnixStream) -> io::Result<Self> {
+    pub(crate) async fn greet(stream: UnixStream) -> io::Result<Self> {
         let mut qmp = Self(BufReader::new(stream));
         tokio::time::timeout(PATIENCE, qmp.next()).await??;
         qmp.run("qmp_capabilities").await.map(|()| qmp)
     }
 
     /// The next message of any kind.
-    pub(super) async fn next(&mut self) -> io::Result<Value> {
+    pub(crate) async fn next(&mut self) -> io::Result<Value> {
         let mut line = Vec::new();
         (&mut self.0).take(MAX_MESSAGE).read_until(b'\n', &mut line).await?;
         Ok(serde_json::from_slice(&line)?)

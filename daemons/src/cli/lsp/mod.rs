@@ -1,7 +1,7 @@
 //! `pods lsp`: the Language Server Protocol on the standard streams.
 
 mod positions;
-mod workspace;
+pub(crate) mod workspace;
 
 use std::process::ExitCode;
 
@@ -66,7 +66,7 @@ pub(super) fn run() -> Result<ExitCode> {
 }
 
 /// Returns the diagnostics of each open file that it bears on.
-fn hear(
+pub(crate) fn hear(
     workspace: &mut Workspace,
     Notification { method, params }: &Notification,
 ) -> Option<Vec<Value>> {
@@ -102,7 +102,7 @@ fn diagnostic(found: &Diagnostic, lines: &Lines<'_>) -> Value {
     })
 }
 
-fn answer(workspace: &Workspace, Request { id, method, params }: Request) -> Response {
+pub(crate) fn answer(workspace: &Workspace, Request { id, method, params }: Request) -> Response {
     let refuse = |code: ErrorCode, message| Response::new_err(id.clone(), code as i32, message);
     let Some(kind @ ("completion" | "hover" | "definition")) = method.strip_prefix("textDocument/")
     else {

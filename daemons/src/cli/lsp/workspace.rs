@@ -9,7 +9,7 @@ use url::Url;
 
 /// Texts by URI, as the editor spells that.
 #[derive(Default)]
-pub(super) struct Workspace(BTreeMap<String, String>);
+pub(crate) struct Workspace(BTreeMap<String, String>);
 
 /// A document that is no file is a unit by itself.
 fn locate(uri: &str) -> (String, Option<PathBuf>) {

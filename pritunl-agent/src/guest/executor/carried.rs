@@ -18,10 +18,10 @@ const MAX_ENVIRONMENT: usize = 1 << 20;
 /// A shell's bookkeeping, which would mislead the next one.
 const NOT_CARRIED: &[&str] = &["_", "BASHOPTS", "OLDPWD", "PWD", "SHELLOPTS", "SHLVL"];
 
-pub(super) type Variable<'a> = (&'a [u8], &'a [u8]);
+pub(crate) type Variable<'a> = (&'a [u8], &'a [u8]);
 
 #[derive(Clone)]
-pub(in crate::guest) struct Carried {
+pub(crate) struct Carried {
     variables: BTreeMap<Vec<u8>, Vec<u8>>,
     directory: PathBuf,
 }
@@ -93,7 +93,7 @@ impl Carried {
 
     /// The variables that fit in a program's environment, and those too large for it.
     /// Blocks get the latter too, but must keep them from the programs that they start.
-    pub(super) fn split(&self) -> (Vec<Variable<'_>>, Vec<Variable<'_>>) {
+    pub(crate) fn split(&self) -> (Vec<Variable<'_>>, Vec<Variable<'_>>) {
         let size = |(name, value): &Variable<'_>| name.len() + 1 + value.len();
         let mut all: Vec<_> = self.variables.iter().map(|(k, v)| (&k[..], &v[..])).collect();
         all.sort_by_key(size);

@@ -1,13 +1,13 @@
 //! The executor that runs real shells and Python.
 
-mod carried;
+pub(crate) mod carried;
 pub(crate) mod exports;
 mod memory_file;
 mod output;
 mod provisions;
-mod python;
-mod server;
-mod shell;
+pub(crate) mod python;
+pub(crate) mod server;
+pub(crate) mod shell;
 mod store;
 mod task;
 mod upkeep;

@@ -81,15 +81,19 @@ impl Driver {
 
     pub(super) fn collect(&mut self, carried: &mut Carried) -> io::Result<Outcome> {
         self.output = None;
-        let reply = self.exchange.take()?;
-        let mut fields = reply.split(|&byte| byte == 0);
-        let reason = String::from_utf8_lossy(fields.next().unwrap_or_default()).into_owned();
-        let directory = fields.next().unwrap_or_default();
-        let variables = fields.filter_map(|field| {
-            let equals = field.iter().position(|&byte| byte == b'=')?;
-            Some((field[..equals].to_vec(), field[equals + 1..].to_vec()))
-        });
-        carried.update(directory, variables, |_| true);
-        Ok(if reason.is_empty() { Ok(()) } else { Err(reason) })
+        Ok(take_reply(&self.exchange.take()?, carried))
     }
+}
+
+/// Its fields are why the block failed, its directory, and then its variables.
+pub(crate) fn take_reply(reply: &[u8], carried: &mut Carried) -> Outcome {
+    let mut fields = reply.split(|&byte| byte == 0);
+    let reason = String::from_utf8_lossy(fields.next().unwrap_or_default()).into_owned();
+    let directory = fields.next().unwrap_or_default();
+    let variables = fields.filter_map(|field| {
+        let equals = field.iter().position(|&byte| byte == b'=')?;
+        Some((field[..equals].to_vec(), field[equals + 1..].to_vec()))
+    });
+    carried.update(directory, variables, |_| true);
+    if reason.is_empty() { Ok(()) } else { Err(reason) }
 }

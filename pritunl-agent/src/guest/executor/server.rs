@@ -4,7 +4,7 @@ use std::fs;
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::guest::process::all_processes;
+use crate::guest::process::{all_processes, parse_pid};
 use crate::guest::signals;
 
 const SHELLS: &[&[u8]] = &[b"bash", b"sh", b"dash", b"ash"];
@@ -34,7 +34,7 @@ pub(super) fn signal(leader: Pid, code: &str, number: i32) {
     }
 }
 
-struct Process {
+pub(crate) struct Process {
     pid: Pid,
     parent: Option<Pid>,
     caught: u64,
@@ -43,18 +43,19 @@ struct Process {
 
 impl Process {
     fn read(pid: Pid) -> Option<Self> {
-        let status = fs::read(format!("/proc/{pid}/status")).ok()?;
-        let status = String::from_utf8_lossy(&status);
+        Self::parse(pid, &fs::read(format!("/proc/{pid}/status")).ok()?)
+    }
+
+    pub(crate) fn parse(pid: Pid, status: &[u8]) -> Option<Self> {
+        let status = String::from_utf8_lossy(status);
         let field = |name| Some(status.lines().find_map(|line| line.strip_prefix(name))?.trim());
         let mask = |name| u64::from_str_radix(field(name)?, 16).ok();
-        let parent = Pid::from_raw(field("PPid:")?.parse().ok()?);
+        let parent = parse_pid(field("PPid:")?);
         Some(Self { pid, parent, caught: mask("SigCgt:")?, blocked: mask("SigBlk:")? })
     }
 
     fn is_shell(&self) -> bool {
-        let arguments = fs::read(format!("/proc/{}/cmdline", self.pid)).unwrap_or_default();
-        let program = arguments.split(|&byte| byte == 0).next().unwrap_or_default();
-        program.rsplit(|&byte| byte == b'/').next().is_some_and(|name| SHELLS.contains(&name))
+        names_a_shell(&fs::read(format!("/proc/{}/cmdline", self.pid)).unwrap_or_default())
     }
 
     /// A server may block a signal in order to read it from a queue.
@@ -66,7 +67,7 @@ impl Process {
     ///
     /// Shells catch SIGINT for their own ends, and bash catches every fatal signal once it has
     /// an EXIT trap. Only the block's text can tell then.
-    fn traps(&self, signal: i32, code: &str) -> bool {
+    pub(crate) fn traps(&self, signal: i32, code: &str) -> bool {
         let unclear = signal == libc::SIGINT || has(self.caught, libc::SIGVTALRM);
         let names_it = |line: &str| {
             let words = line.split([' ', '\t', ';']).skip_while(|word| *word != "trap");
@@ -74,6 +75,11 @@ impl Process {
         };
         has(self.caught, signal) && (!unclear || code.lines().any(names_it))
     }
+}
+
+pub(crate) fn names_a_shell(arguments: &[u8]) -> bool {
+    let program = arguments.split(|&byte| byte == 0).next().unwrap_or_default();
+    program.rsplit(|&byte| byte == b'/').next().is_some_and(|name| SHELLS.contains(&name))
 }
 
 fn has(mask: u64, signal: i32) -> bool {

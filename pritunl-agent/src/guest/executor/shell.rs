@@ -44,12 +44,14 @@ pub(super) fn spawn(block: &Block, carried: &Carried, out: OwnedFd) -> io::Resul
 impl Script {
     /// A shell that was killed, or replaced itself with `exec`, leaves nothing.
     pub(super) fn collect(&self, carried: &mut Carried) -> io::Result<()> {
-        let state = self.exchange.take()?;
-        if let [directory, exported, b""] = state.split(|&byte| byte == 0).collect::<Vec<_>>()[..] {
-            let directory = directory.strip_suffix(b"\n").unwrap_or(directory);
-            carried.update(directory, exports::parse(exported), is_identifier);
-        }
-        Ok(())
+        self.exchange.take().map(|state| take_state(&state, carried))
+    }
+}
+
+pub(crate) fn take_state(state: &[u8], carried: &mut Carried) {
+    if let [directory, exported, b""] = state.split(|&byte| byte == 0).collect::<Vec<_>>()[..] {
+        let directory = directory.strip_suffix(b"\n").unwrap_or(directory);
+        carried.update(directory, exports::parse(exported), is_identifier);
     }
 }
 

@@ -121,7 +121,10 @@ pub(super) fn prepare_process() -> io::Result<()> {
 
 /// Each mount's place and type, the newest first.
 pub(in crate::guest) fn mounts() -> Vec<(PathBuf, String)> {
-    let table = fs::read("/proc/self/mounts").unwrap_or_default();
+    mounts_in(&fs::read("/proc/self/mounts").unwrap_or_default())
+}
+
+pub(crate) fn mounts_in(table: &[u8]) -> Vec<(PathBuf, String)> {
     let mount = |line: &[u8]| {
         let mut fields = line.split(|&byte| byte == b' ').skip(1);
         Some((unescape(fields.next()?), String::from_utf8_lossy(fields.next()?).into_owned()))

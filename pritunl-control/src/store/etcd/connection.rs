@@ -3,10 +3,10 @@
 use std::io;
 use std::time::Duration;
 
-use bytes::{Buf, BufMut, Bytes, BytesMut};
+use bytes::{Bytes, BytesMut};
 use h2::client::SendRequest;
 use h2::{RecvStream, SendStream};
-use http::{HeaderMap, Request};
+use http::Request;
 use prost::Message;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, BufReader};
 use tokio::net::TcpStream;
@@ -17,13 +17,12 @@ use tokio_rustls::rustls::pki_types::ServerName;
 
 use super::endpoint::Endpoint;
 use super::fault::Fault;
+use super::grpc;
 use super::wire::{Call, Get};
 
 const PING_INTERVAL: Duration = Duration::from_secs(1);
 const ANSWER_LIMIT: Duration = Duration::from_secs(2);
 const WINDOW_BYTES: u32 = 4 << 20;
-/// A flag for compression, and the length.
-const FRAME_HEAD_BYTES: usize = 5;
 
 /// Closed when dropped, or when the member stops answering.
 pub(super) struct Connection {
@@ -137,11 +136,7 @@ impl Caller {
     }
 
     async fn send<C: Call>(&self, request: &C, last: bool) -> Result<Replies, Fault> {
-        let length = request.encoded_len();
-        let mut frame = BytesMut::with_capacity(FRAME_HEAD_BYTES + length);
-        frame.put_u8(0);
-        frame.put_u32(u32::try_from(length).map_err(|error| Fault::Refused(error.to_string()))?);
-        request.encode(&mut frame).map_err(|error| Fault::Refused(error.to_string()))?;
+        let frame = grpc::frame(request)?;
         let head = Request::post(format!("{}{}", self.endpoint, C::PATH))
             .header("content-type", "application/grpc")
             .header("te", "trailers")
@@ -152,12 +147,12 @@ impl Caller {
         let mut sender = self.sender.clone().ready().await.map_err(Fault::away)?;
         let (response, mut requests) = sender.send_request(head, false).map_err(Fault::away)?;
         // If the member has refused already, its response says why.
-        _ = requests.send_data(frame.freeze(), last);
+        _ = requests.send_data(frame, last);
         let (head, body) = response.await.map_err(Fault::away)?.into_parts();
         if !head.status.is_success() {
             return Err(Fault::Away(format!("it answers with HTTP status {}", head.status)));
         }
-        check_status(&head.headers)?;
+        grpc::check_status(&head.headers)?;
         Ok(Replies { body, buffer: BytesMut::new(), _requests: requests })
     }
 }
@@ -173,31 +168,18 @@ impl Replies {
     /// Their end is a fault too.
     pub(super) async fn next<M: Message + Default>(&mut self) -> Result<M, Fault> {
         loop {
-            if let Some(mut length) = self.buffer.get(1..FRAME_HEAD_BYTES) {
-                let length = length.get_u32() as usize;
-                if self.buffer.len() - FRAME_HEAD_BYTES >= length {
-                    self.buffer.advance(FRAME_HEAD_BYTES);
-                    return M::decode(self.buffer.split_to(length).freeze())
-                        .map_err(Fault::damaged);
-                }
+            if let Some(reply) = grpc::take(&mut self.buffer)? {
+                return Ok(reply);
             }
             let Some(data) = self.body.data().await else {
                 let trailers = self.body.trailers().await.map_err(Fault::away)?;
-                check_status(&trailers.unwrap_or_default())?;
+                grpc::check_status(&trailers.unwrap_or_default())?;
                 return Err(Fault::away("its answer ended early"));
             };
             let data = data.map_err(Fault::away)?;
             self.body.flow_control().release_capacity(data.len()).map_err(Fault::away)?;
             self.buffer.extend_from_slice(&data);
         }
-    }
-}
-
-fn check_status(headers: &HeaderMap) -> Result<(), Fault> {
-    let text = |name| headers.get(name).and_then(|value| value.to_str().ok());
-    match text("grpc-status") {
-        None | Some("0") => Ok(()),
-        Some(code) => Err(Fault::status(code, text("grpc-message").unwrap_or_default())),
     }
 }
 

@@ -7,6 +7,7 @@ mod endpoint;
 mod fault;
 #[cfg(feature = "fuzzing")]
 pub(crate) mod fuzzing;
+mod grpc;
 mod layout;
 mod leases;
 mod log;

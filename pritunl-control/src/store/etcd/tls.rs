@@ -63,7 +63,7 @@ fn certificates(pem: &[u8], what: &str) -> Result<Vec<CertificateDer<'static>>, 
 }
 
 /// Without the byte order marks and the spaces around lines that editors leave.
-fn tidy(pem: &[u8]) -> Vec<u8> {
+pub(super) fn tidy(pem: &[u8]) -> Vec<u8> {
     let text = String::from_utf8_lossy(pem).replace('\u{feff}', "");
     text.lines().flat_map(|line| line.trim().bytes().chain([b'\n'])).collect()
 }

@@ -66,7 +66,7 @@ pub(super) fn generate(tree: &Tree<'_>) -> io::Result<()> {
 }
 
 /// The fields of each line of `passwd` or `group` whose id is a package's.
-fn system_entries(text: &str, fields: usize) -> impl Iterator<Item = Vec<&str>> {
+pub(crate) fn system_entries(text: &str, fields: usize) -> impl Iterator<Item = Vec<&str>> {
     text.lines().map(|line| line.split(':').collect::<Vec<_>>()).filter(move |entry| {
         entry.len() == fields
             && entry[2].parse().is_ok_and(|id: u32| id < FIRST_PERSON || id == NOBODY)
@@ -94,7 +94,7 @@ fn copy(tree: &Tree<'_>, name: &Path) -> io::Result<()> {
 }
 
 /// Whether the text has an address such as `https://user:password@host/`.
-fn has_login(content: &[u8]) -> bool {
+pub(crate) fn has_login(content: &[u8]) -> bool {
     let text = String::from_utf8_lossy(content);
     let mut addresses = text.split("://").skip(1);
     addresses.any(|rest| rest.split(['/', ' ', '\n']).next().is_some_and(|it| it.contains('@')))

@@ -3,7 +3,7 @@
 //! The generated part is built once for each state of the host, in a folder named after it, since
 //! a layer must not change while a guest has it mounted.
 
-mod etc;
+pub(crate) mod etc;
 
 use std::fs::{self, Permissions};
 use std::hash::{DefaultHasher, Hash, Hasher};
