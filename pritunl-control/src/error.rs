@@ -71,3 +71,13 @@ impl ControlError {
         }
     }
 }
+
+/// `1 disk` or `2 disks`, for a message.
+pub(crate) fn counted<N: std::fmt::Display + PartialEq + From<u8>>(count: N, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1.into() { "" } else { "s" })
+}
+
+#[test]
+fn only_one_is_singular() {
+    assert_eq!([0, 1, 2].map(|it| counted(it, "disk")), ["0 disks", "1 disk", "2 disks"]);
+}

@@ -4,6 +4,7 @@ use pritunl_spec::{Diagnostic, DiskPool, Kind};
 
 use super::resources::{Fault, unresolved};
 use crate::draft::Draft;
+use crate::error::counted;
 use crate::records::Table;
 use crate::{Action, Disk, Id, Pod};
 
@@ -92,8 +93,8 @@ pub(super) fn record(
     }
     if found.len() > settings.count as usize {
         let note = format!(
-            "`{name}` keeps its {} disks; only `pods disk destroy` removes one",
-            found.len()
+            "`{name}` keeps its {}; only `pods disk destroy` removes one",
+            counted(found.len(), "disk")
         );
         draft.outcome.notes.push(note);
     }

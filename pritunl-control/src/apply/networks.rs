@@ -7,6 +7,7 @@ use pritunl_spec::{Diagnostic, Kind, Resource as Body};
 
 use super::overlay;
 use super::resources::Fault;
+use crate::error::counted;
 use crate::records::Resource;
 use crate::world::most_segments;
 use crate::{Id, World};
@@ -122,17 +123,20 @@ fn review_segments(world: &World, resource: &Resource) -> Option<(&'static str, 
     let (key, message, help) = match subnet.min_networks {
         Some(wanted) if wanted < nodes => (
             "min_networks",
-            format!("{wanted} segments are too few for {nodes} nodes"),
+            format!("{} will not do for {}", counted(wanted, "segment"), counted(nodes, "node")),
             "raise `min_networks`, with room for the nodes that you will add",
         ),
         Some(wanted) if wanted > most => (
             "min_networks",
-            format!("{network} has room for {most} segments, and not for {wanted}"),
+            format!("{network} has room for {}, and not for {wanted}", counted(most, "segment")),
             "lower `min_networks`, or use a larger network",
         ),
         None if nodes > most.max(1) => (
             "network",
-            format!("{network} has room for {most} segments, too few for {nodes} nodes"),
+            format!(
+                "{network} has room for {}, too few for {nodes} nodes",
+                counted(most, "segment")
+            ),
             "use a larger network",
         ),
         _ => return None,

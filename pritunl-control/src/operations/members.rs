@@ -6,6 +6,7 @@ use pritunl_resolve::{ResolveError, Resolver};
 use pritunl_spec::{Kind, Reference};
 
 use crate::draft::Draft;
+use crate::error::counted;
 use crate::planner::Step;
 use crate::records::Table;
 use crate::{Action, Control, ControlError, Id, Node, NodeOffer, Outcome, World, defaults};
@@ -94,7 +95,8 @@ impl Control {
             let left = world.usage(node.id).deployments;
             if !node.lost && left > 0 {
                 let message = format!(
-                    "node `{name}` still runs {left} deployments; `pods node drain {name}` moves them"
+                    "node `{name}` still runs {}; `pods node drain {name}` empties it",
+                    counted(left, "deployment")
                 );
                 return Err(ControlError::refused("node_in_use", message));
             }

@@ -6,6 +6,7 @@ use std::net::Ipv4Addr;
 use pritunl_spec::{AddressBlock, AddressKind, Diagnostic};
 
 use super::Placement;
+use crate::error::counted;
 use crate::{Id, Node, PublicAddress, Unit, World};
 
 /// Remembers where each search ended, so that one plan walks each segment, node and block once.
@@ -40,9 +41,9 @@ impl Allocator {
         let free = self.first_free(placement.subnet, first.to_bits(), last.to_bits(), taken);
         let free = free.ok_or_else(|| {
             let message = format!(
-                "{} is full: it has no address for {} deployments of `{}`",
+                "{} is full: it has no address for {} of `{}`",
                 subnet(),
-                unit.count,
+                counted(unit.count, "deployment"),
                 unit.name
             );
             Diagnostic::error("subnet_full", message)
@@ -65,8 +66,9 @@ impl Allocator {
         let slot = self.first_free(node.id, 0, u32::MAX, taken);
         slot.filter(|slot| network.address(*slot).is_some()).map(Some).ok_or_else(|| {
             let message = format!(
-                "no node has enough host addresses for {} deployments of `{}`",
-                unit.count, unit.name
+                "no node has enough host addresses for {} of `{}`",
+                counted(unit.count, "deployment"),
+                unit.name
             );
             Diagnostic::error("node_full", message).with_help("lower the count")
         })

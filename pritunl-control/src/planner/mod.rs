@@ -22,6 +22,7 @@ pub(crate) use self::placement::Placement;
 use self::seats::{Lack, Refusal, Seating};
 pub(crate) use self::step::Step;
 use crate::control::refusal;
+use crate::error::counted;
 use crate::id::IdSource;
 use crate::impact::Impact;
 use crate::{Commit, Deployment, FullMachine, Id, Stage, Unit, World};
@@ -340,7 +341,8 @@ impl Planner {
 }
 
 pub(crate) fn protected_by(unit: &Unit, count: usize) -> Blocked {
-    let message = format!("`{}` has {count} deployments with deleteProtection", unit.name);
+    let message =
+        format!("`{}` has {} with deleteProtection", unit.name, counted(count, "deployment"));
     let diagnostic = Diagnostic::error("delete_protected", message)
         .with_help("apply the unit with `deleteProtection: false` first");
     Blocked::new(unit, "machine.count", diagnostic)

@@ -8,6 +8,7 @@ use pritunl_spec::Diagnostic;
 use super::addresses::Allocator;
 use super::spread::Spread;
 use super::{Blocked, Placement, disks};
+use crate::error::counted;
 use crate::{Id, Node, PublicAddress, Unit, World};
 
 /// All that a new deployment gets from its node.
@@ -187,8 +188,10 @@ impl<'p, 'w> Seating<'p, 'w> {
         }
         if usage.deployments >= offer.capacity {
             let message = format!(
-                "no node has room, at {} deployments a node, for {} deployments of `{}`",
-                offer.capacity, unit.count, unit.name
+                "no node has room, at {} a node, for {} of `{}`",
+                counted(offer.capacity, "deployment"),
+                counted(unit.count, "deployment"),
+                unit.name
             );
             return Err(self.refuse(Lack::Room, "node_full", message, "lower the count"));
         }

@@ -75,7 +75,7 @@ async fn bad_networks_are_refused() {
         ))
     };
     for (file, part) in [
-        (cut("192.168.3.0/24", "min_networks: 4"), "4 segments are too few for 5 nodes"),
+        (cut("192.168.3.0/24", "min_networks: 4"), "4 segments will not do for 5 nodes"),
         (cut("192.168.3.0/28", ""), "too few for 5 nodes"),
         (cut("192.168.3.0/24", "min_networks: 85"), "room for 84 segments"),
         (cut("192.168.2.0/22", ""), "did you mean `192.168.0.0/22`"),

@@ -150,8 +150,12 @@ fn register(fd: OwnedFd) -> io::Result<AsyncFd<OwnedFd>> {
 async fn mend(bell: AsyncFd<OwnedFd>, engine: Shared) {
     while let Ok(mut news) = bell.readable().await {
         news.clear_ready();
-        if let Err(error) = engine.clone().run(Engine::repair).await {
-            tracing::error!(?error, "rules may be missing");
+        let engine = engine.clone();
+        match spawn_blocking(move || engine.lock().as_mut().map(Engine::repair)).await {
+            Ok(Some(Err(error))) => tracing::error!(?error, "rules may be missing"),
+            Ok(None) => return,
+            // It is cancelled only as the runtime ends, and a panic reports itself.
+            Ok(Some(Ok(_))) | Err(_) => {}
         }
     }
 }

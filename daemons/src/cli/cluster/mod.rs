@@ -22,7 +22,7 @@ pub(super) enum Cluster {
         /// A new folder, to be kept safe
         folder: PathBuf,
     },
-    /// Make FOLDER/NAME, which is what a node or a member of etcd needs for its `--tls`
+    /// Make FOLDER/NAME, with a node's `--tls` files, or those of a member of etcd
     Certify {
         /// The folder of `pods cluster init`
         folder: PathBuf,
@@ -59,6 +59,7 @@ impl Cluster {
             Self::Certify { folder, name, addresses } => {
                 let made = certify(&folder, &name, &addresses)?;
                 tell(format_args!("Copy {} to `{name}`, for its `--tls`.", made.display()));
+                tell("If that is a member of etcd, copy only ca.pem, node.pem and node.key.");
                 Ok(())
             }
             Self::Import { tls, etcd } => import(&context.home, &tls, &etcd).await,

@@ -34,6 +34,9 @@ impl Fault {
             "5" | "11" => Self::Gone(text),
             // "Resource exhausted" is both a busy member and a full database.
             "8" if message.contains("too many requests") => Self::Away(text),
+            "8" if message.contains("space exceeded") => Self::Refused(format!(
+                "{text}; raise its quota, or compact and defragment it, and then disarm its alarm"
+            )),
             // Invalid, denied, exhausted, unimplemented, data loss, unauthenticated.
             "3" | "7" | "8" | "12" | "15" | "16" => Self::Refused(text),
             _ => Self::Away(text),
@@ -55,4 +58,11 @@ impl Fault {
             }
         }
     }
+}
+
+#[test]
+fn a_busy_member_is_waited_for_and_a_full_one_names_its_cure() {
+    assert!(matches!(Fault::status("8", "etcdserver: too many requests"), Fault::Away(_)));
+    let full = Fault::status("8", "etcdserver: mvcc: database space exceeded");
+    assert!(matches!(full, Fault::Refused(text) if text.contains("disarm")));
 }
