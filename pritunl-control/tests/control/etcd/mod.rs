@@ -1,5 +1,7 @@
 //! The store on a real etcd.
 
+mod formats;
+
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::net::{Ipv4Addr, TcpListener};
